@@ -1,0 +1,168 @@
+import type { Emitter } from '../platform/emitter.ts';
+import type { Ballot, Entry, GroupId, LogIndex, Member, Membership, ReplicaId, Term } from '../raft/types.ts';
+
+/** What a replica is. Written once, when it is created. */
+export interface ReplicaDescriptor {
+  readonly groupId: GroupId;
+  readonly replicaId: ReplicaId;
+  /** The group's first voters if this replica is one of them, else empty. */
+  readonly founders: readonly Member[];
+}
+
+/** Where a log stands just after one entry: enough to append the next. */
+export interface LogPoint {
+  readonly index: LogIndex;
+  readonly term: Term;
+  readonly timeMs: number;
+  readonly nextOffset: number;
+}
+
+/** A state machine as of one committed entry. */
+export interface Snapshot extends LogPoint {
+  readonly membership: Membership;
+  readonly state: Uint8Array;
+}
+
+/** Applied in this order: ballot, truncation, entries. */
+export interface LogWrite {
+  readonly ballot?: Ballot;
+  readonly truncateFrom?: LogIndex;
+  readonly entries?: readonly Entry[];
+}
+
+export interface LogSettings {
+  readonly segmentBytes: number;
+  readonly segmentMs: number;
+}
+
+/** Entries that fail their checksums, or whose file is short or missing. Both ends included. */
+export interface Damage {
+  readonly fromIndex: LogIndex;
+  readonly toIndex: LogIndex;
+  readonly fromOffset: number;
+  readonly nextOffset: number;
+}
+
+/** A result that is at hand, or a promise if the disk must be read. */
+export type Read<Value> = Value | Promise<Value>;
+
+/**
+ * One replica's log. Fields and reads reflect a write at once, before it is durable. A read that
+ * meets damage rejects with `DamageError`; one that a truncation, trim, compaction or install
+ * overtakes answers for the log as it stands afterwards.
+ */
+export interface ReplicaLog {
+  readonly descriptor: ReplicaDescriptor;
+  readonly ballot: Ballot;
+  /** Every entry after this point is present, unchanged. Before it there may be gaps. */
+  readonly base: LogPoint;
+  readonly last: LogPoint;
+  /** The last one captured or installed. `base.index <= snapshot.index <= last.index`. */
+  readonly snapshot: Snapshot | undefined;
+  /** The membership entries after the snapshot, in order. */
+  readonly membershipEntries: readonly Entry[];
+  /** The valid bytes of all segments. */
+  readonly sizeBytes: number;
+  readonly damage: readonly Damage[];
+
+  /** Undefined outside `base.index` to `last.index`. */
+  termAt(index: LogIndex): Term | undefined;
+  /** `durable` is called once this write and all before it are synced, never from inside `write`. */
+  write(write: LogWrite, durable: () => void): void;
+  /** Entries `from` to `through`: at least one, then as many as fit. None if `from <= base.index`. */
+  readEntries(from: LogIndex, through: LogIndex, maxBytes: number): Read<readonly Entry[]>;
+  /**
+   * `records` entries that start below `endOffset`, from the one that holds `offset` or else the next
+   * one: at least one, then as many as fit. None means that there is none, not "try again".
+   */
+  readRecords(offset: number, endOffset: number, maxBytes: number): Read<readonly Entry[]>;
+  /** The first `records` entry from `offset` to `endOffset` whose newest timestamp is `timestampMs` or later. */
+  findTimestamp(timestampMs: number, offset: number, endOffset: number): Promise<Entry | undefined>;
+
+  /** How checkpoints get the state machine's state: undefined while it is unchanged or unknown. */
+  captureWith(capture: () => Snapshot | undefined): void;
+  configure(settings: LogSettings): void;
+
+  /**
+   * The offset below which records have outlived the limits, where -1 is no limit. Time is judged
+   * entry by entry and size by whole segments. Looks at `offset` to `endOffset` only.
+   */
+  retentionOffset(limits: RetentionLimits, offset: number, endOffset: number): Read<number>;
+  /** Frees the segments that hold nothing from `offset` on, once a snapshot covers them. Not remembered. */
+  releaseBeforeOffset(offset: number): void;
+  /** Frees the segments that a snapshot covers, from now on: for groups whose state is all they need. */
+  releaseBehindSnapshots(): void;
+  /** Compacts closed segments below the snapshot, in slices, if there is enough to gain. */
+  compact(options: CompactionOptions): Promise<void>;
+
+  /** Pins the files of a fresh snapshot, and the log after it, until the reader is closed. */
+  openTransfer(): Promise<TransferReader>;
+  /** Starts to receive another replica's transfer beside the present files. */
+  beginInstall(snapshot: Snapshot, base: LogPoint): TransferWriter;
+  /** Mends `damage` with a peer's copy of its entries. False if only an install can mend it. */
+  repair(damage: Damage, entries: readonly Entry[]): Promise<boolean>;
+}
+
+export interface RetentionLimits {
+  readonly retentionMs: number;
+  readonly retentionBytes: number;
+  /** Leader time. */
+  readonly nowMs: number;
+}
+
+export interface CompactionOptions {
+  readonly deleteRetentionMs: number;
+  /** Leader time. */
+  readonly nowMs: number;
+}
+
+export interface TransferReader {
+  readonly snapshot: Snapshot;
+  readonly base: LogPoint;
+  /** The next stored entries up to the snapshot's index, gaps and all. None at the end. */
+  next(maxBytes: number): Promise<readonly Entry[]>;
+  close(): void;
+}
+
+export interface TransferWriter {
+  append(entries: readonly Entry[]): Promise<void>;
+  /** Syncs the new files. The log is still the old one. */
+  seal(): Promise<void>;
+  /**
+   * Switches to the new files at once, by one journal record. With `keepTail` the entries after the
+   * snapshot stay, else they go. `durable` is as for `write`.
+   */
+  install(keepTail: boolean, durable: () => void): void;
+  abort(): void;
+}
+
+/** All of one node's logs, behind one journal. Changes become durable in the order of the calls. */
+export interface Store {
+  /** Random, made with the data folder and again whenever its Raft state is lost. */
+  readonly diskId: string;
+  /** Counts up for the life of the disk id. */
+  readonly durableRound: number;
+  /** How long the round in flight has waited for the disk, or 0. */
+  readonly stalledMs: number;
+  /** Free space is below the floor: take no more records. */
+  readonly full: boolean;
+  readonly freeBytes: number;
+  /** Bytes taken by `write` that are held in memory until they reach their segments. */
+  readonly pendingBytes: number;
+  /** `pendingBytes` fell, or `full` changed. */
+  readonly roomChanged: Emitter;
+  readonly damaged: Emitter<[log: ReplicaLog, damage: Damage]>;
+
+  logs(): Iterable<ReplicaLog>;
+  create(descriptor: ReplicaDescriptor): ReplicaLog;
+  destroy(log: ReplicaLog): void;
+  /** Small named values that live in the journal and checkpoint, such as the cluster's id. */
+  value(name: string): Uint8Array | undefined;
+  setValue(name: string, value: Uint8Array): void;
+  /** Resolves once every change made so far is durable. */
+  flush(): Promise<void>;
+  /** Durably marks this disk as having lost state, so that the next open sets its files aside. */
+  disown(reason: string): Promise<void>;
+  /** Flushes, checkpoints and unlocks. */
+  close(): Promise<void>;
+}

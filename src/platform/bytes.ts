@@ -1,0 +1,12 @@
+export type Compression = 'gzip' | 'snappy' | 'lz4' | 'zstd';
+
+/** Byte work that Node does natively and a browser does in plain JavaScript. All synchronous. */
+export interface ByteTools {
+  /** CRC-32C, unsigned. Pass an earlier result as `previous` to continue it. */
+  crc32c(bytes: Uint8Array, previous?: number): number;
+  /** Throws on malformed input, and a `RangeError` as soon as the output would pass `maxBytes`. */
+  decompress(compression: Compression, bytes: Uint8Array, maxBytes: number): Uint8Array;
+  gzip(bytes: Uint8Array): Uint8Array;
+  /** Memory that may hold anything: the caller fills every byte that it hands on. */
+  allocate(sizeBytes: number): Uint8Array;
+}

@@ -1,0 +1,145 @@
+import type { ReplicaDescriptor, ReplicaLog } from '../log/types.ts';
+import type { Emitter } from '../platform/emitter.ts';
+import type { Entry, GroupId, LogIndex, Member, Membership, NodeId, ReplicaId, Term } from '../raft/types.ts';
+
+export { InvariantError } from '../raft/invariant.ts';
+export type { Entry, GroupId, LogIndex, Member, Membership, NodeId, ReplicaId, Term };
+
+/** The group that founding creates. Every node of a cluster holds a replica of it. */
+export const ROOT_GROUP: GroupId = 'controller';
+
+/** What a Raft group's entries mean. All calls are synchronous. */
+export interface StateMachine {
+  /** Replaces the whole state: at start, and after an install. */
+  restore(state: Uint8Array): void;
+  /** Every committed entry, of every type, in order. What it returns goes to the entry's proposer. */
+  apply(entry: Entry): unknown;
+  snapshot(): Uint8Array;
+  /** After each run of `apply` calls, and after `restore`: the moment to wake readers. */
+  applied(): void;
+  /** `leading`, `leader`, `term` or `linked` changed, or the replica was removed. */
+  roleChanged(): void;
+}
+
+export interface Proposal {
+  readonly type: 'records' | 'command';
+  readonly payload: Uint8Array;
+  readonly offsetCount?: number;
+  readonly contentHash?: number;
+}
+
+/** `unknown`: this node lost track of the entry, which may yet commit. */
+export type Fate = { readonly kind: 'applied'; readonly result: unknown } | { readonly kind: 'unknown' };
+
+/** Where a group's replicas should be. Its leader gets there one safe step at a time. */
+export interface Placement extends Membership {
+  /** Members with this id or a higher one are unknown to this placement, so it may not remove them. */
+  readonly nextReplicaId: ReplicaId;
+  /** The leader hands over to the first of these that is alive, in sync and a voter, unless that is itself. */
+  readonly preferredLeaders: readonly NodeId[];
+}
+
+export interface Replica {
+  readonly groupId: GroupId;
+  readonly replicaId: ReplicaId;
+  readonly log: ReplicaLog;
+  readonly term: Term;
+  readonly leader: NodeId | undefined;
+  /** Leader of `term`, with its no-op applied. */
+  readonly leading: boolean;
+  /** Leading, and not handing over: `propose` may be called. */
+  readonly writable: boolean;
+  /** Leading, or following a live leader, so that commits will keep arriving. */
+  readonly linked: boolean;
+  readonly appliedIndex: LogIndex;
+  readonly membership: Membership;
+  readonly removed: boolean;
+
+  /** Whether the budgets for new writes, the node's and this group's share, have room now. */
+  hasRoom(sizeBytes: number): boolean;
+  /**
+   * Appends an entry at `log.last`. `settled` is called once, in log order, never from inside
+   * `propose`, and soon after leadership is lost at the latest.
+   */
+  propose(proposal: Proposal, settled: (fate: Fate) => void): Entry;
+  /**
+   * ReadIndex, on a leader or a follower. True once this replica has applied all that was committed
+   * before the call; false, in bounded time, if no leader with a quorum could confirm it.
+   */
+  confirm(): Promise<boolean>;
+  /** Remembered while following too. */
+  place(placement: Placement): void;
+}
+
+/** What a group's leader last told every node. A hint: it may be stale. */
+export interface Leadership {
+  readonly nodeId: NodeId;
+  readonly term: Term;
+  /** The committed membership. */
+  readonly voters: readonly Pick<Member, 'nodeId' | 'replicaId'>[];
+  readonly learners: readonly Pick<Member, 'nodeId' | 'replicaId'>[];
+  /** The members that are alive, undamaged and caught up. */
+  readonly inSync: readonly NodeId[];
+}
+
+export interface Peer {
+  readonly nodeId: NodeId;
+  /** Linked, and answering pings. */
+  readonly alive: boolean;
+  /** From its last handshake. */
+  readonly diskId: string | undefined;
+  /** It holds no cluster's state, being new or wiped, and waits for `invite`. */
+  readonly stranger: boolean;
+  /** It is shutting down, or its disk hangs or is full. */
+  readonly unfit: boolean;
+  /** The peer address that it says it has. */
+  readonly address: string | undefined;
+  /** Its `announcement`, from its last handshake. */
+  readonly announcement: Uint8Array | undefined;
+}
+
+/** One node's Raft groups and its links to the other nodes. */
+export interface Host {
+  readonly nodeId: NodeId;
+  readonly diskId: string;
+  /** Undefined until the node has founded or joined a cluster. */
+  readonly clusterId: string | undefined;
+  /** The nodes that founded the cluster, on a node that was one of them. */
+  readonly founders: readonly (Member & { readonly address: string })[];
+  /** The median of the live nodes' wall clocks. */
+  timeMs(): number;
+
+  /** Attaches the replicas found on disk, then opens the peer listener and links. */
+  start(machineFor: (replica: Replica) => StateMachine): Promise<void>;
+  /** Hands leaderships over, within a deadline, and takes no new ones. */
+  resign(): Promise<void>;
+  /** Closes links and timers. The store is the caller's to close. */
+  stop(): void;
+
+  replica(groupId: GroupId): Replica | undefined;
+  replicas(): Iterable<Replica>;
+  /** A new founding replica that is first among `founders` campaigns at once. */
+  create(descriptor: ReplicaDescriptor): Replica;
+  /** Deletes the replica and its data. */
+  remove(groupId: GroupId): void;
+  /** A budget has room again, or a leader's handover ended. */
+  readonly roomChanged: Emitter;
+
+  /** Undefined if no live node claims to lead the group. */
+  leadership(groupId: GroupId): Leadership | undefined;
+  readonly leadershipChanged: Emitter<[groupId: GroupId]>;
+
+  peer(nodeId: NodeId): Peer | undefined;
+  /** A field of `Peer` changed, or its link was replaced: messages under way may be lost. */
+  readonly peerChanged: Emitter<[nodeId: NodeId]>;
+  /** The cluster's nodes and their peer addresses. Any other node is refused. Remembered on disk. */
+  setPeers(addresses: ReadonlyMap<NodeId, string>): void;
+  /** Tells a stranger with that disk to join this cluster as that replica of the root group. */
+  invite(member: Member): void;
+
+  /** Changes whenever the link to the node breaks or falls silent. Undefined while it is not alive. */
+  linkEpoch(nodeId: NodeId): number | undefined;
+  /** Within one link epoch, messages arrive once and in order. False, and not sent, if the node is not alive. */
+  send(nodeId: NodeId, chunks: readonly Uint8Array[]): boolean;
+  readonly received: Emitter<[from: NodeId, message: Uint8Array]>;
+}

@@ -1,0 +1,9 @@
+// The suites that `npm test` leaves out. Each starts real clusters, so files run one at a time.
+export default {
+  files: ['test/**/*.{slow,interop,browser}.ts'],
+  extensions: { ts: 'module' },
+  nodeArguments: ['--import=tsx'],
+  workerThreads: false,
+  concurrency: 1,
+  timeout: '5m',
+};
