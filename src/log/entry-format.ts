@@ -1,0 +1,151 @@
+/**
+ * An entry's bytes, the same in a segment, in the journal and on a peer link: a fixed header, then
+ * the payload. Numbers are little-endian.
+ *
+ *     0  u32  checksum: CRC-32C of all that follows
+ *     4  u32  payload length
+ *     8  u64  index
+ *    16  u64  term
+ *    24  u64  leader time
+ *    32  u64  base offset
+ *    40  u32  offset count
+ *    44  u32  content hash
+ *    48  u8   type
+ *    49  u8   format version
+ */
+import type { ByteTools } from '../platform/bytes.ts';
+import type { Entry, EntryType } from '../raft/types.ts';
+
+export const ENTRY_HEADER_BYTES = 50;
+const CHECKSUM_BYTES = 4;
+const ENTRY_VERSION = 1;
+const TYPES: readonly EntryType[] = ['noop', 'membership', 'records', 'command'];
+/** Below this a copy costs less than one more chunk to write. */
+const COPY_BELOW_BYTES = 1024;
+const TWO_TO_32 = 2 ** 32;
+
+export type EntryFields = Omit<Entry, 'checksum'>;
+
+/** Bytes that are not whole entries with true checksums. */
+export class EntryFormatError extends Error {
+  override readonly name = 'EntryFormatError';
+}
+
+export function entrySizeBytes(entry: Pick<Entry, 'payload'>): number {
+  return ENTRY_HEADER_BYTES + entry.payload.length;
+}
+
+/** Adds the checksum. The payload must not change afterwards. */
+export function makeEntry(tools: ByteTools, fields: EntryFields): Entry {
+  const header = tools.allocate(ENTRY_HEADER_BYTES);
+  writeHeader(header, 0, fields, 0);
+  const checksum = tools.crc32c(fields.payload, tools.crc32c(header.subarray(CHECKSUM_BYTES)));
+  const { index, term, type, timeMs, baseOffset, offsetCount, contentHash, payload } = fields;
+  return { index, term, type, timeMs, baseOffset, offsetCount, contentHash, payload, checksum };
+}
+
+/** The entries' bytes in order. Headers and small payloads share chunks; large payloads are not copied. */
+export function encodeEntries(tools: ByteTools, entries: readonly Entry[]): Uint8Array[] {
+  let copiedBytes = 0;
+  for (const { payload } of entries) {
+    copiedBytes += ENTRY_HEADER_BYTES + (payload.length < COPY_BELOW_BYTES ? payload.length : 0);
+  }
+  const copied = tools.allocate(copiedBytes);
+  const chunks: Uint8Array[] = [];
+  let chunkStart = 0;
+  let position = 0;
+  for (const entry of entries) {
+    writeHeader(copied, position, entry, entry.checksum);
+    position += ENTRY_HEADER_BYTES;
+    if (entry.payload.length < COPY_BELOW_BYTES) {
+      copied.set(entry.payload, position);
+      position += entry.payload.length;
+    } else {
+      chunks.push(copied.subarray(chunkStart, position), entry.payload);
+      chunkStart = position;
+    }
+  }
+  if (position > chunkStart) chunks.push(copied.subarray(chunkStart));
+  return chunks;
+}
+
+/** Every entry in `bytes`, verified, with payloads that are views of it. Throws `EntryFormatError`. */
+export function decodeEntries(tools: ByteTools, bytes: Uint8Array): Entry[] {
+  const entries: Entry[] = [];
+  for (let position = 0; position < bytes.length; ) {
+    const entry = decodeEntry(tools, bytes, position);
+    if (!entry) throw new EntryFormatError(`no valid entry at byte ${position} of ${bytes.length}`);
+    entries.push(entry);
+    position += entrySizeBytes(entry);
+  }
+  return entries;
+}
+
+/** The entry at `position`, or undefined if it is cut short, malformed or fails its checksum. */
+export function decodeEntry(tools: ByteTools, bytes: Uint8Array, position: number): Entry | undefined {
+  const entry = decodeUnverifiedEntry(bytes, position);
+  if (!entry) return undefined;
+  const covered = bytes.subarray(position + CHECKSUM_BYTES, position + entrySizeBytes(entry));
+  return tools.crc32c(covered) === entry.checksum ? entry : undefined;
+}
+
+/** For bytes that another checksum has vouched for. */
+export function decodeUnverifiedEntry(bytes: Uint8Array, position: number): Entry | undefined {
+  const sizeBytes = claimedSizeBytes(bytes, position);
+  if (sizeBytes === undefined || position + sizeBytes > bytes.length) return undefined;
+  const type = TYPES[bytes[position + 48] ?? TYPES.length];
+  if (type === undefined) return undefined;
+  return {
+    index: readU64(bytes, position + 8),
+    term: readU64(bytes, position + 16),
+    type,
+    timeMs: readU64(bytes, position + 24),
+    baseOffset: readU64(bytes, position + 32),
+    offsetCount: readU32(bytes, position + 40),
+    contentHash: readU32(bytes, position + 44),
+    payload: bytes.subarray(position + ENTRY_HEADER_BYTES, position + sizeBytes),
+    checksum: readU32(bytes, position),
+  };
+}
+
+/** The whole size that the header at `position` claims, or undefined if no header is there. */
+export function claimedSizeBytes(bytes: Uint8Array, position: number): number | undefined {
+  if (bytes[position + 49] !== ENTRY_VERSION) return undefined;
+  return ENTRY_HEADER_BYTES + readU32(bytes, position + 4);
+}
+
+function writeHeader(target: Uint8Array, position: number, entry: EntryFields, checksum: number): void {
+  writeU32(target, position, checksum);
+  writeU32(target, position + 4, entry.payload.length);
+  writeU64(target, position + 8, entry.index);
+  writeU64(target, position + 16, entry.term);
+  writeU64(target, position + 24, entry.timeMs);
+  writeU64(target, position + 32, entry.baseOffset);
+  writeU32(target, position + 40, entry.offsetCount);
+  writeU32(target, position + 44, entry.contentHash);
+  target[position + 48] = TYPES.indexOf(entry.type);
+  target[position + 49] = ENTRY_VERSION;
+}
+
+// By hand, since making a DataView for each entry would cost more than reading it.
+
+export function readU32(bytes: Uint8Array, position: number): number {
+  const low = (bytes[position] ?? 0) | ((bytes[position + 1] ?? 0) << 8);
+  return (low | ((bytes[position + 2] ?? 0) << 16) | ((bytes[position + 3] ?? 0) << 24)) >>> 0;
+}
+
+export function readU64(bytes: Uint8Array, position: number): number {
+  return readU32(bytes, position) + readU32(bytes, position + 4) * TWO_TO_32;
+}
+
+export function writeU32(target: Uint8Array, position: number, value: number): void {
+  target[position] = value;
+  target[position + 1] = value >>> 8;
+  target[position + 2] = value >>> 16;
+  target[position + 3] = value >>> 24;
+}
+
+export function writeU64(target: Uint8Array, position: number, value: number): void {
+  writeU32(target, position, value >>> 0);
+  writeU32(target, position + 4, Math.floor(value / TWO_TO_32));
+}
