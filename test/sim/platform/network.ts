@@ -1,0 +1,176 @@
+import { Emitter } from '../../../src/platform/emitter.ts';
+import type { Listener } from '../../../src/platform/sockets.ts';
+import { Endpoint, type Packet, RESET } from './endpoint.ts';
+import { errno } from './file-tree.ts';
+import type { Machine } from './machine.ts';
+import type { SimProcess } from './process.ts';
+import type { Range, SeededRandom } from './random.ts';
+import type { Scheduler } from './scheduler.ts';
+
+const CONNECT_TIMEOUT_MS = 30_000;
+
+/** What a WebSocket client asks for. Its server fills in `protocol`. */
+export interface Upgrade {
+  readonly url: string;
+  readonly offered: readonly string[];
+  protocol: string;
+}
+
+interface Binding {
+  readonly owner: SimProcess;
+  readonly accept: (endpoint: Endpoint, upgrade: Upgrade | undefined) => void;
+}
+
+function splitAddress(address: string): [host: string, port: string] {
+  const colon = address.lastIndexOf(':');
+  return [address.slice(0, colon), address.slice(colon + 1)];
+}
+
+/** The links between machines, and their faults. A machine's name is its host name. */
+export class SimNetwork {
+  latencyMs: Range = [0.1, 1];
+  bytesPerMs = Number.POSITIVE_INFINITY;
+  /** What the kernels hold of one direction before a sender's `bufferedBytes` grows. */
+  windowBytes = 256 * 1024;
+  /** How often a read ends early: in mid-frame on a byte stream, between messages otherwise. */
+  splitChance = 0.1;
+  sentBytes = 0;
+  sentPackets = 0;
+  /** Fires as a packet leaves a machine. */
+  readonly sent = new Emitter<[from: Endpoint, packet: Packet]>();
+  readonly endpoints = new Set<Endpoint>();
+  private readonly bindings = new Map<string, Binding>();
+  private readonly blocked = new Map<Machine, Set<Machine>>();
+  private readonly slowed = new Map<Machine, Map<Machine, Range>>();
+  private waiting: (() => void)[] = [];
+  private nextPort = 40_000;
+
+  constructor(
+    readonly scheduler: Scheduler,
+    readonly random: SeededRandom,
+    private readonly machines: ReadonlyMap<string, Machine>,
+  ) {}
+
+  /** Nothing gets from `from` to `to`. Open connections still work the other way; new ones need both. */
+  block(from: Machine, to: Machine): void {
+    if (from !== to) this.blocked.set(from, (this.blocked.get(from) ?? new Set<Machine>()).add(to));
+  }
+
+  unblock(from: Machine, to: Machine): void {
+    this.blocked.get(from)?.delete(to);
+    this.changed();
+  }
+
+  /** Blocks both ways between `machine` and the others, which are by default all that exist now. */
+  isolate(machine: Machine, others: Iterable<Machine> = this.machines.values()): void {
+    for (const other of others) {
+      this.block(machine, other);
+      this.block(other, machine);
+    }
+  }
+
+  slow(from: Machine, to: Machine, latencyMs: Range): void {
+    this.slowed.set(from, (this.slowed.get(from) ?? new Map<Machine, Range>()).set(to, latencyMs));
+  }
+
+  /** Ends every `block`, `isolate` and `slow`. What was held up arrives late. */
+  heal(): void {
+    this.blocked.clear();
+    this.slowed.clear();
+    this.changed();
+  }
+
+  /** The ends that `machine` holds of its connections, to `other` or to anyone. */
+  connections(machine: Machine, other?: Machine): Endpoint[] {
+    return [...this.endpoints].filter(
+      ({ owner, peer }) => owner.machine === machine && peer && (!other || peer.owner.machine === other),
+    );
+  }
+
+  /** Resets connections after any prefix of their bytes. The far ends hear of it later. */
+  reset(endpoints: Iterable<Endpoint>): void {
+    for (const endpoint of endpoints) {
+      endpoint.dropSuffix();
+      endpoint.close(RESET, RESET);
+    }
+  }
+
+  /** These connections stay open and never carry anything again, while new ones work. */
+  blackHole(endpoints: Iterable<Endpoint>): void {
+    for (const endpoint of endpoints) {
+      endpoint.silenced = true;
+      if (endpoint.peer) endpoint.peer.silenced = true;
+    }
+  }
+
+  passes(from: Machine, to: Machine): boolean {
+    return to.powered && this.blocked.get(from)?.has(to) !== true;
+  }
+
+  delayMs(from: Machine, to: Machine): number {
+    return this.random.within(this.slowed.get(from)?.get(to) ?? this.latencyMs);
+  }
+
+  whenChanged(retry: () => void): void {
+    this.waiting.push(retry);
+  }
+
+  /** A link or a machine came back: what waited for one tries again, as a retransmission would. */
+  changed(): void {
+    for (const retry of this.waiting.splice(0)) this.scheduler.after(this.random.within([0.1, 20]), retry);
+  }
+
+  record(from: Endpoint, packet: Packet): void {
+    this.sentPackets++;
+    this.sentBytes += packet.sizeBytes;
+    this.scheduler.note(packet.sizeBytes);
+    this.sent.emit(from, packet);
+  }
+
+  /** Listens on the owner's machine, whichever host `address` names. */
+  bind(owner: SimProcess, address: string, accept: Binding['accept']): Listener {
+    const [, wanted] = splitAddress(address);
+    const bound = `${owner.machine.name}:${wanted === '0' ? this.nextPort++ : wanted}`;
+    if (this.bindings.get(bound)?.owner.alive) throw errno('EADDRINUSE', bound);
+    const binding = { owner, accept };
+    this.bindings.set(bound, binding);
+    const close = (): void => {
+      if (this.bindings.get(bound) === binding) this.bindings.delete(bound);
+    };
+    return { address: bound, close };
+  }
+
+  dial(owner: SimProcess, address: string, upgrade?: Upgrade): Endpoint {
+    const near = new Endpoint(this, owner, address, upgrade === undefined);
+    const [host, port] = splitAddress(address);
+    const source = owner.machine;
+    const target = host === '127.0.0.1' || host === 'localhost' ? source : this.machines.get(host);
+    const fail = (cause: 'refused' | 'failed', code: string): void =>
+      near.close({ cause, message: `connect ${code} ${address}` }, undefined);
+    const timeout = this.scheduler.after(CONNECT_TIMEOUT_MS, () => fail('failed', 'ETIMEDOUT'));
+    const attempt = (): void => {
+      if (near.closed || !owner.alive) return;
+      if (target && !(this.passes(source, target) && this.passes(target, source))) {
+        this.whenChanged(attempt);
+        return;
+      }
+      timeout.cancel();
+      const binding = target && this.bindings.get(`${target.name}:${port}`);
+      if (!binding?.owner.alive) {
+        fail('refused', 'ECONNREFUSED');
+        return;
+      }
+      const far = new Endpoint(
+        this,
+        binding.owner,
+        `${source.name}:${this.nextPort++}`,
+        upgrade === undefined,
+      );
+      far.connect(near);
+      near.connect(far);
+      binding.owner.deliver('input', () => binding.accept(far, upgrade));
+    };
+    this.scheduler.after(2 * this.delayMs(source, target ?? source), attempt);
+    return near;
+  }
+}
