@@ -1,0 +1,12 @@
+const MIB = 1024 * 1024;
+
+export const MAX_FRAME_BYTES = 32 * MIB;
+export const MAX_BATCH_BYTES = 16 * MIB;
+export const DEFAULT_MAX_BATCH_BYTES = 8 * MIB;
+/** What a compressed batch may expand to. */
+export const MAX_EXPANDED_BATCH_BYTES = 64 * MIB;
+export const MAX_PARTITIONS = 10_000;
+export const DEFAULT_TIMEOUT_MS = 10_000;
+export const MAX_TIMEOUT_MS = 600_000;
+/** How many of a producer's batches a partition remembers, and so how many may be in flight. */
+export const REMEMBERED_BATCHES = 5;

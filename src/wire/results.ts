@@ -1,0 +1,141 @@
+import type { Page } from './records.ts';
+import type { NoFields, Offsets } from './requests.ts';
+
+export interface PartitionDescription {
+  readonly partition: number;
+  /** Null, like `start` and `end`, while no leader can vouch for the partition. */
+  readonly leader: number | null;
+  readonly replicas: readonly number[];
+  readonly inSync: readonly number[];
+  readonly start: number | null;
+  readonly end: number | null;
+}
+
+export interface TopicDescription {
+  readonly name: string;
+  readonly id: string;
+  /** Every setting, defaults included. */
+  readonly config: Readonly<Record<string, string>>;
+  readonly partitions: readonly PartitionDescription[];
+}
+
+export interface TopicSummary {
+  readonly name: string;
+  readonly id: string;
+  readonly partitions: number;
+  readonly replicas: number;
+}
+
+export interface TopicLocation {
+  readonly id: string;
+  readonly maxBatchBytes: number;
+  /** Records without a key are refused. */
+  readonly compacted: boolean;
+  /** A broker id for each partition, or 0 where none is known. */
+  readonly leaders: readonly number[];
+  readonly brokers: readonly { readonly id: number; readonly url: string }[];
+  /** The broker that answered. */
+  readonly broker: number;
+  readonly clusterId: string;
+}
+
+export interface BrokerDescription {
+  readonly id: number;
+  readonly url: string;
+  readonly alive: boolean;
+  readonly leaders: number;
+  readonly replicas: number;
+  readonly peerAddress: string;
+  readonly rack: string | null;
+  readonly state: 'joining' | 'active' | 'drained' | 'leaving';
+}
+
+export interface ClusterDescription {
+  readonly clusterId: string;
+  readonly controller: number | null;
+  readonly healthy: boolean;
+  readonly brokers: readonly BrokerDescription[];
+  /** Counts of Raft groups, the controller's and coordinator's among them. */
+  readonly leaderless: number;
+  readonly underReplicated: number;
+  readonly moving: number;
+  readonly config: Readonly<Record<string, string>>;
+}
+
+export interface GroupSummary {
+  readonly name: string;
+  readonly kind: 'empty' | 'native' | 'kafka';
+  readonly members: number;
+}
+
+export interface GroupPartition {
+  readonly topic: string;
+  readonly partition: number;
+  readonly committed: number | null;
+  readonly end: number | null;
+  readonly lag: number | null;
+  readonly member: string | null;
+}
+
+export interface GroupDescription {
+  readonly name: string;
+  readonly kind: GroupSummary['kind'];
+  readonly members: readonly { readonly id: string; readonly topics: readonly string[] }[];
+  readonly partitions: readonly GroupPartition[];
+}
+
+export interface SubscribeResult {
+  readonly topicId: string;
+  /** Where each partition begins. Empty in a group, where `assigned` events say it. */
+  readonly offsets: Offsets;
+  /** With `until`: where each partition finishes. */
+  readonly ends?: Offsets;
+  readonly memberId?: string;
+  /** The partitions where `last` met its scan limit before it had found enough records. */
+  readonly scanLimited?: readonly number[];
+}
+
+export interface Results {
+  auth: { readonly subject?: string; readonly expiresAt?: number };
+  ping: NoFields;
+
+  initProducer: { readonly producerId: number; readonly epoch: number };
+  produce: {
+    readonly partition: number;
+    readonly offset: number;
+    readonly count: number;
+    /** Protobuf only: the broker that it was forwarded to, as a hint for the next write. */
+    readonly leader?: number;
+  };
+  fetch: Page;
+  locateTopic: TopicLocation;
+
+  subscribe: SubscribeResult;
+  unsubscribe: NoFields;
+  credit: NoFields;
+  pause: NoFields;
+  resume: NoFields;
+  seek: NoFields;
+  commit: NoFields;
+  release: NoFields;
+
+  createTopic: TopicDescription;
+  alterTopic: TopicDescription;
+  trimTopic: { readonly partition: number; readonly start: number };
+  listTopics: { readonly topics: readonly TopicSummary[] };
+  describeTopic: TopicDescription;
+  deleteTopic: NoFields;
+
+  listGroups: { readonly groups: readonly GroupSummary[] };
+  describeGroup: GroupDescription;
+  seekGroup: { readonly offsets: Offsets };
+  deleteGroup: NoFields;
+
+  describeCluster: ClusterDescription;
+  alterCluster: { readonly config: Readonly<Record<string, string>> };
+  addBroker: NoFields;
+  removeBroker: NoFields;
+  drainBroker: NoFields;
+  undrainBroker: NoFields;
+  revokeToken: NoFields;
+}
