@@ -1,0 +1,48 @@
+export type AnomalyKind =
+  /** A record that was acknowledged or read is gone. */
+  | 'lost'
+  /** One write is stored in two places. */
+  | 'duplicated'
+  /** Offsets contradict a producer's order of calls, or an acknowledgement that came before a send. */
+  | 'reordered'
+  /** A record that nobody sent to this topic. */
+  | 'phantom'
+  /** A write that was reported as `not-written` is in the log. */
+  | 'refused-but-written'
+  /** Two observers saw different records at one offset. */
+  | 'diverged'
+  /** A subscriber or consumer group passed over a record, and nothing had removed it. */
+  | 'skipped'
+  /** A subscriber got an offset again, or stepped back. */
+  | 'repeated'
+  /** A partition's start or end was reported below what was already known. */
+  | 'stale-read'
+  /** A key's value outlived the tombstone that deleted it. */
+  | 'resurrected'
+  /** A record crossed between a deleted topic and its namesake. */
+  | 'crossed'
+  /** Two members held a partition in one epoch, or one committed after losing it. */
+  | 'stale-commit'
+  /** A consumer group resumed below an acknowledged commit. */
+  | 'commit-lost'
+  /** Nobody read the partition to its end, so the history proves nothing. */
+  | 'unverified';
+
+export interface Anomaly {
+  readonly kind: AnomalyKind;
+  readonly message: string;
+}
+
+/** One fault can spoil thousands of records. The first few of each kind tell the story. */
+const KEPT_PER_KIND = 10;
+
+export class Findings {
+  readonly anomalies: Anomaly[] = [];
+  readonly counts: Partial<Record<AnomalyKind, number>> = {};
+
+  add(kind: AnomalyKind, message: string): void {
+    const count = (this.counts[kind] ?? 0) + 1;
+    this.counts[kind] = count;
+    if (count <= KEPT_PER_KIND) this.anomalies.push({ kind, message });
+  }
+}

@@ -1,0 +1,67 @@
+import { GroupHistory } from './group.ts';
+import { type Moment, type Now, PartitionObservations } from './observations.ts';
+import { Reader, type ReaderOptions } from './reader.ts';
+
+export interface TopicOptions {
+  readonly compacted?: boolean;
+  /** It has a retention limit, which may remove any prefix. */
+  readonly expires?: boolean;
+}
+
+/** One incarnation of a topic, from before it is asked for until its deletion is acknowledged. */
+export class TopicHistory {
+  readonly createdAt: Moment;
+  deletedAt: Moment = Number.POSITIVE_INFINITY;
+  readonly partitions = new Map<number, PartitionObservations>();
+  readonly groups = new Map<string, GroupHistory>();
+
+  constructor(
+    readonly name: string,
+    readonly options: TopicOptions,
+    private readonly now: Now,
+  ) {
+    this.createdAt = now();
+  }
+
+  reader(name: string, partition: number, options: ReaderOptions = {}): Reader {
+    return new Reader(name, this.partition(partition), this.now, options);
+  }
+
+  group(name: string): GroupHistory {
+    const group =
+      this.groups.get(name) ?? new GroupHistory(name, (number) => this.partition(number), this.now);
+    this.groups.set(name, group);
+    return group;
+  }
+
+  /** Call before asking for bounds, and call the result with each partition's answer. */
+  askingBounds(observer: string): (partition: number, bounds: { start?: number; end: number }) => void {
+    const askedAt = this.now();
+    return (partition, { start, end }) => {
+      this.partition(partition).bounds.push({
+        observer,
+        askedAt,
+        answeredAt: this.now(),
+        start,
+        end,
+        final: false,
+      });
+    };
+  }
+
+  /** Call before asking for a trim. */
+  trimming(partition: number, before: number): void {
+    this.partition(partition).trims.push({ before, at: this.now() });
+  }
+
+  /** Call once the topic is known to be gone. */
+  deleted(): void {
+    this.deletedAt = Math.min(this.deletedAt, this.now());
+  }
+
+  partition(number: number): PartitionObservations {
+    const partition = this.partitions.get(number) ?? new PartitionObservations();
+    this.partitions.set(number, partition);
+    return partition;
+  }
+}
