@@ -47,7 +47,7 @@ export interface Senses {
   /**
    * Names the present link to a node, on which pings are answered; undefined if there is none. It must
    * change when the node restarts or messages may have been lost, and `Raft.linkChanged` be called.
-   * Given a `diskId`, it is undefined too while the node has another disk. Never asked of this node.
+   * Given a `diskId`, it is undefined too while the node has another disk, and for this node itself.
    */
   linkEpoch(nodeId: NodeId, diskId?: string): number | undefined;
   /** False for a node, this one included, that should lead only if no other can. */

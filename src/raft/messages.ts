@@ -122,6 +122,6 @@ export type Message =
 export interface SnapshotOffer extends Envelope {
   readonly lastIndex: LogIndex;
   readonly lastTerm: Term;
-  /** The host wants it in order to replace damaged files, even if the log has got that far. */
+  /** It is to replace damaged files, and may come from any replica. This log must have committed that far. */
   readonly mending?: boolean;
 }

@@ -34,14 +34,14 @@ import {
   mayChangeMembership,
   tickLeader,
 } from './leading.ts';
-import { audit, linkChanged, tickLoyalty } from './liveness.ts';
-import { membershipAt } from './membership.ts';
+import { audit, linkChanged, start, tickLoyalty } from './liveness.ts';
+import { loadMembership, membershipAt } from './membership.ts';
 import type { Message, SnapshotOffer } from './messages.ts';
 import { askForReads, confirmReads, startRead, tickReads } from './reads.ts';
 import { receive } from './receive.ts';
-import { entriesLoaded, replicate } from './replication.ts';
+import { entriesLoaded, replicate, snapshotEnded } from './replication.ts';
 import { resign, tickResignation } from './roles.ts';
-import { installSnapshot, snapshotEnded, wantsSnapshot } from './snapshots.ts';
+import { installSnapshot, wantsSnapshot } from './snapshots.ts';
 import { State } from './state.ts';
 import { inviteSuccessor, startTransfer } from './transfer.ts';
 import type { Entry, LogIndex, Membership, NodeId, ReplicaId, Term } from './types.ts';
@@ -53,6 +53,7 @@ export class Raft {
   /** Causes no effect. Call `start` next. One `options` object can serve every replica. */
   constructor(log: LogView, environment: Environment, options: RaftOptions) {
     this.state = new State(log, environment, options);
+    loadMembership(this.state);
   }
 
   get term(): Term {
@@ -105,24 +106,20 @@ export class Raft {
 
   /** Begins to look for a leader. A sole voter, and the first founder of a new group, campaign at once. */
   start(): void {
-    const { state } = this;
-    const first = state.membership.voters[0]?.replicaId === state.id;
-    if (first && (state.term === 0 || state.membership.voters.length === 1)) campaign(state);
-    state.wake();
+    start(this.state);
   }
 
   /** False once the replica is asleep: it needs no more ticks until it calls `wake`. */
   tick(): boolean {
     const { state } = this;
     state.awake = false;
-    if (state.fenced) return false;
     // Whatever still waits for something sets the flag again, without troubling the host.
     state.ticking = true;
     if (state.leading) tickLeader(state, state.leading);
     else if (state.following) tickLoyalty(state, state.following);
-    if (!state.leading) tickElection(state);
-    tickResignation(state);
-    tickReads(state);
+    if (!state.leading && !state.fenced) tickElection(state);
+    if (state.resignation) tickResignation(state, state.resignation);
+    if (state.reads) tickReads(state, state.reads);
     state.ticking = false;
     return state.awake;
   }
@@ -177,12 +174,12 @@ export class Raft {
 
   /** Stops leading at once, and has the followers elect. Call it before deleting a replica, too. */
   stepDown(): void {
-    resign(this.state, true);
+    resign(this.state);
   }
 
   /** Starts a pre-vote now, unless there is a leader or this replica may not stand. */
   campaign(): void {
-    if (!this.leader) campaign(this.state);
+    if (!this.leader && this.role === 'follower') campaign(this.state);
   }
 
   /** `linkEpoch` of that node changed, or it is now known to have `crashed`. Cheap if it is no member. */
