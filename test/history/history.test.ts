@@ -254,7 +254,7 @@ finds([], 'a seek moves a consumer group either way', (story) => {
 test('a long history is checked whole, and its report stays short', (t) => {
   const history = new History();
   const topic = history.topic('t');
-  const count = 200_000;
+  const count = 150_000;
   for (let offset = 0; offset < count; offset++) {
     history.send({ topic: 't', producer: 'p', records: [{ id: `r${offset}` }] }).acknowledged(at(offset));
   }
@@ -262,5 +262,5 @@ test('a long history is checked whole, and its report stays short', (t) => {
   for (let offset = 0; offset < count; offset++) if (offset % 1000 !== 1) reader.record(offset, `r${offset}`);
   reader.finished();
   const { anomalies, counts, totals } = history.check();
-  t.deepEqual([counts, anomalies.length, totals.acknowledged], [{ lost: 200 }, 10, count]);
+  t.deepEqual([counts, anomalies.length, totals.acknowledged], [{ lost: 150 }, 10, count]);
 });

@@ -105,6 +105,10 @@ export class PartitionCheck {
         `${told} end ${end}, after it was known to be ${known.end}`,
       );
     }
+    const beyond = this.slots.get(end);
+    if (beyond && beyond.write === this.slots.get(end - 1)?.write) {
+      this.findings.add('lost', `${told} end ${end}, in the middle of an atomic batch`);
+    }
     if (start === undefined) return;
     if (start < known.start) this.findings.add('stale-read', `${told} start ${start}, after ${known.start}`);
     if (start > this.removableBelow(answeredAt))
