@@ -10,3 +10,20 @@ export interface ByteTools {
   /** Memory that may hold anything: the caller fills every byte that it hands on. */
   allocate(sizeBytes: number): Uint8Array;
 }
+
+export function totalBytes(chunks: readonly Uint8Array[]): number {
+  let sizeBytes = 0;
+  for (const chunk of chunks) sizeBytes += chunk.length;
+  return sizeBytes;
+}
+
+/** Always a copy. */
+export function concatenate(chunks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
+  const whole = new Uint8Array(totalBytes(chunks));
+  let at = 0;
+  for (const chunk of chunks) {
+    whole.set(chunk, at);
+    at += chunk.length;
+  }
+  return whole;
+}

@@ -57,6 +57,8 @@ export interface MessageSocketEvents {
   drain?(): void;
   /** The answer to our `ping`. */
   pong?(): void;
+  /** Bytes arrived on an accepted socket, and about `partialBytes` are held of an unfinished message. */
+  receiving?(partialBytes: number): void;
   /** Fires once, also after our own `close`, and never from inside a call on the socket. */
   close(closure: Closure): void;
 }

@@ -1,0 +1,11 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { crc32c } from '@node-rs/crc32';
+import type { ByteTools } from '../bytes.ts';
+import { decompressWith } from '../compression/decompress.ts';
+
+export const nodeByteTools: ByteTools = {
+  crc32c: (bytes, previous = 0) => (bytes.length === 0 ? previous : crc32c(bytes, previous)),
+  decompress: decompressWith((bytes, maxBytes) => gunzipSync(bytes, { maxOutputLength: maxBytes })),
+  gzip: (bytes) => gzipSync(bytes),
+  allocate: (sizeBytes) => Buffer.allocUnsafe(sizeBytes),
+};

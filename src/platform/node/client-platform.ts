@@ -1,0 +1,14 @@
+import type { ClientPlatform } from '../platform.ts';
+import { nodeByteTools } from './bytes.ts';
+import { nodeClock } from './clock.ts';
+import { type DialOptions, dialNodeSocket } from './message-socket.ts';
+import { nodeRandom } from './random.ts';
+
+export function nodeClientPlatform(tls?: DialOptions): ClientPlatform {
+  return {
+    clock: nodeClock,
+    random: nodeRandom,
+    bytes: nodeByteTools,
+    dial: (url, protocols) => dialNodeSocket(url, protocols, tls),
+  };
+}

@@ -1,0 +1,106 @@
+import * as callbacks from 'node:fs';
+import { mkdir, readdir, rename, rmdir, statfs, unlink } from 'node:fs/promises';
+import { promisify } from 'node:util';
+import type { Disk, DiskFile } from '../disk.ts';
+import { lockDirectory } from './directory-lock.ts';
+
+// Plain descriptors: a FileHandle costs more per call, and closes itself when collected.
+const open = promisify(callbacks.open);
+const close = promisify(callbacks.close);
+const read = promisify(callbacks.read);
+const writev = promisify(callbacks.writev);
+const fdatasync = promisify(callbacks.fdatasync);
+const fsync = promisify(callbacks.fsync);
+const ftruncate = promisify(callbacks.ftruncate);
+const fstat = promisify(callbacks.fstat);
+
+const OPEN_FLAGS = { read: 'r', write: 'r+', create: 'w+' } as const;
+
+class NodeFile implements DiskFile {
+  private descriptor: number | undefined;
+  private readonly running = new Set<Promise<unknown>>();
+
+  constructor(descriptor: number) {
+    this.descriptor = descriptor;
+  }
+
+  write(chunks: readonly Uint8Array[], position: number): Promise<number> {
+    return this.use(async (descriptor) => (await writev(descriptor, chunks, position)).bytesWritten);
+  }
+
+  read(target: Uint8Array, position: number): Promise<number> {
+    return this.use(async (descriptor) => {
+      let filled = 0;
+      while (filled < target.length) {
+        const { bytesRead } = await read(
+          descriptor,
+          target,
+          filled,
+          target.length - filled,
+          position + filled,
+        );
+        if (bytesRead === 0) break;
+        filled += bytesRead;
+      }
+      return filled;
+    });
+  }
+
+  sync(): Promise<void> {
+    return this.use(fdatasync);
+  }
+
+  truncate(sizeBytes: number): Promise<void> {
+    return this.use((descriptor) => ftruncate(descriptor, sizeBytes));
+  }
+
+  size(): Promise<number> {
+    return this.use(async (descriptor) => (await fstat(descriptor)).size);
+  }
+
+  async close(): Promise<void> {
+    const { descriptor } = this;
+    if (descriptor === undefined) return;
+    this.descriptor = undefined;
+    // The system gives the number to the next file opened: a call still queued would land in that.
+    await Promise.allSettled(this.running);
+    await close(descriptor);
+  }
+
+  private use<Value>(call: (descriptor: number) => Promise<Value>): Promise<Value> {
+    if (this.descriptor === undefined) {
+      return Promise.reject(Object.assign(new Error('the file is closed'), { code: 'EBADF' }));
+    }
+    const result = call(this.descriptor);
+    const forget = (): boolean => this.running.delete(result);
+    this.running.add(result);
+    result.then(forget, forget);
+    return result;
+  }
+}
+
+export const nodeDisk: Disk = {
+  open: async (path, mode) => new NodeFile(await open(path, OPEN_FLAGS[mode])),
+  rename,
+  unlink,
+  list: async (path) => (await readdir(path)).sort(),
+  async makeDirectory(path) {
+    await mkdir(path, { recursive: true });
+  },
+  removeDirectory: (path) => rmdir(path),
+  async syncDirectory(path) {
+    // Windows has no call for it.
+    if (process.platform === 'win32') return;
+    const descriptor = await open(path, 'r');
+    try {
+      await fsync(descriptor);
+    } finally {
+      await close(descriptor);
+    }
+  },
+  async freeBytes(path) {
+    const { bavail, bsize } = await statfs(path);
+    return bavail * bsize;
+  },
+  lock: lockDirectory,
+};

@@ -1,0 +1,166 @@
+import type { Socket } from 'node:net';
+import { type ClientOptions, WebSocket } from 'ws';
+import { totalBytes } from '../bytes.ts';
+import type { Closure, MessageSocket, MessageSocketEvents } from '../sockets.ts';
+import { closureOf } from './closure.ts';
+import { remoteAddressOf, writeTogether } from './network.ts';
+
+const ABNORMAL_CLOSE = 1006;
+const MASKED_CONTROL_HEADER_BYTES = 6;
+// A reply may be far larger than any request: a compressed batch, spelt out as JSON.
+const MAX_REPLY_BYTES = 1024 ** 3;
+
+class NodeMessageSocket implements MessageSocket {
+  readonly remoteAddress: string;
+  protected readonly socket: WebSocket;
+  protected events: MessageSocketEvents | undefined;
+  private failure: Closure | undefined;
+  private awaitingDrain = false;
+  private aborted = false;
+
+  constructor(socket: WebSocket, remoteAddress: string) {
+    this.socket = socket;
+    this.remoteAddress = remoteAddress;
+    socket.on('error', (error) => {
+      this.failure ??= closureOf(error);
+    });
+    socket.on('open', () => this.events?.open?.());
+    socket.on('pong', () => this.events?.pong?.());
+    socket.on('message', (data: Buffer, binary) => {
+      if (!this.aborted) this.events?.message(binary ? data : data.toString());
+    });
+    socket.on('close', (code, reason) => {
+      const cause = code === ABNORMAL_CLOSE && !this.aborted ? 'failed' : 'closed';
+      this.events?.close(
+        this.failure ?? { cause, code, message: reason.toString() || 'the connection closed' },
+      );
+    });
+  }
+
+  get protocol(): string {
+    return this.socket.protocol;
+  }
+
+  get bufferedBytes(): number {
+    return this.socket.bufferedAmount;
+  }
+
+  listen(events: MessageSocketEvents): void {
+    this.events = events;
+  }
+
+  send(data: string | readonly Uint8Array[]): void {
+    if (this.socket.readyState !== WebSocket.OPEN) return;
+    if (typeof data === 'string') this.sendText(data);
+    else this.sendBinary(data);
+    this.awaitingDrain ||= this.bufferedBytes > 0;
+  }
+
+  ping(): void {
+    if (this.socket.readyState === WebSocket.OPEN) this.socket.ping(undefined, undefined, this.written);
+  }
+
+  pause(): void {
+    this.socket.pause();
+  }
+
+  resume(): void {
+    this.socket.resume();
+  }
+
+  end(code: number, reason: string): void {
+    // The other side's close frame must be read for the handshake to finish.
+    this.socket.resume();
+    this.socket.close(code, reason);
+  }
+
+  close(): void {
+    this.aborted = true;
+    this.socket.terminate();
+  }
+
+  protected sendText(text: string): void {
+    this.socket.send(text, this.written);
+  }
+
+  protected sendBinary(chunks: readonly Uint8Array[]): void {
+    this.socket.send((chunks.length === 1 ? chunks[0] : undefined) ?? Buffer.concat(chunks), this.written);
+  }
+
+  protected readonly written = (): void => {
+    if (!this.awaitingDrain || this.bufferedBytes > 0 || this.socket.readyState !== WebSocket.OPEN) return;
+    this.awaitingDrain = false;
+    this.events?.drain?.();
+  };
+}
+
+/** The server's end, which has the TCP socket under the WebSocket to work with. */
+class AcceptedSocket extends NodeMessageSocket {
+  private readonly transport: Socket;
+
+  constructor(socket: WebSocket, transport: Socket) {
+    super(socket, remoteAddressOf(transport));
+    this.transport = transport;
+    let partialBytes = 0;
+    let completed = false;
+    const control = (data: Buffer): void => {
+      partialBytes -= data.length + MASKED_CONTROL_HEADER_BYTES;
+    };
+    socket.on('message', () => {
+      completed = true;
+    });
+    socket.on('ping', control).on('pong', control);
+    // ws listens first, so it has already delivered the messages that this chunk completed.
+    transport.on('data', (chunk) => {
+      partialBytes = completed ? 0 : Math.max(0, partialBytes + chunk.length);
+      completed = false;
+      this.events?.receiving?.(partialBytes);
+    });
+  }
+
+  /** Pongs are written by ws, with no callback of ours, and may be the last bytes in the buffer. */
+  override listen(events: MessageSocketEvents): void {
+    super.listen(events);
+    this.transport.on('drain', this.written);
+  }
+
+  // JSON has a frame for each reply: those of one turn leave in one system call.
+  protected override sendText(text: string): void {
+    if (this.transport.writableCorked === 0) {
+      this.transport.cork();
+      process.nextTick(() => this.transport.uncork());
+    }
+    super.sendText(text);
+  }
+
+  // ws takes one buffer for a frame, which would mean copying every batch for every subscriber.
+  // Without compression it queues nothing itself, so a frame written beside it keeps its place.
+  protected override sendBinary(chunks: readonly Uint8Array[]): void {
+    writeTogether(this.transport, [binaryFrameHeader(totalBytes(chunks)), ...chunks], this.written);
+  }
+}
+
+/** RFC 6455, section 5.2: final, binary, unmasked. */
+function binaryFrameHeader(sizeBytes: number): Uint8Array {
+  if (sizeBytes < 126) return Buffer.from([0x82, sizeBytes]);
+  if (sizeBytes < 65_536) return Buffer.from([0x82, 126, sizeBytes >> 8, sizeBytes]);
+  const header = Buffer.from([0x82, 127, 0, 0, 0, 0, 0, 0, 0, 0]);
+  header.writeUInt32BE(sizeBytes, 6);
+  return header;
+}
+
+/** `socket` must have been accepted on `transport` with compression off. */
+export function acceptedSocket(socket: WebSocket, transport: Socket): MessageSocket {
+  return new AcceptedSocket(socket, transport);
+}
+
+export type DialOptions = Pick<ClientOptions, 'ca' | 'cert' | 'key'>;
+
+export function dialNodeSocket(
+  url: string,
+  protocols: readonly string[],
+  options: DialOptions = {},
+): MessageSocket {
+  const settings = { ...options, perMessageDeflate: false, maxPayload: MAX_REPLY_BYTES };
+  return new NodeMessageSocket(new WebSocket(url, [...protocols], settings), url);
+}

@@ -1,0 +1,152 @@
+import { once } from 'node:events';
+import * as net from 'node:net';
+import * as tls from 'node:tls';
+import { formatAddress, type HostAndPort, parseAddress } from '../address.ts';
+import type { Emitter } from '../emitter.ts';
+import type { ByteSocket, ByteSocketEvents, Closure, Network } from '../sockets.ts';
+import { closureOf } from './closure.ts';
+
+/** PEM files' contents, which may be replaced while listeners run. */
+export interface Certificates {
+  readonly current: { readonly cert: Buffer; readonly key: Buffer; readonly ca?: Buffer };
+  readonly changed: Emitter;
+}
+
+const BACKLOG = 4096;
+export const KEEP_ALIVE_MS = 30_000;
+export const HANDSHAKE_TIMEOUT_MS = 10_000;
+
+class NodeByteSocket implements ByteSocket {
+  readonly remoteAddress: string;
+  private readonly socket: net.Socket;
+  private readonly hasAuthority: boolean;
+  private events: ByteSocketEvents | undefined;
+  private closure: Closure = { cause: 'closed', message: 'the connection closed' };
+  private awaitingDrain = false;
+
+  constructor(socket: net.Socket, remoteAddress: string, hasAuthority: boolean) {
+    this.socket = socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+    this.remoteAddress = remoteAddress;
+    this.hasAuthority = hasAuthority;
+    socket.on('error', (error) => {
+      this.closure = closureOf(error);
+    });
+    socket.on('close', () => this.events?.close(this.closure));
+  }
+
+  get certified(): boolean {
+    return this.hasAuthority && this.socket instanceof tls.TLSSocket && this.socket.authorized;
+  }
+
+  get bufferedBytes(): number {
+    return this.socket.writableLength;
+  }
+
+  listen(events: ByteSocketEvents): void {
+    this.events = events;
+    this.socket.on('data', (chunk) => {
+      if (!this.socket.destroyed) events.data(chunk);
+    });
+  }
+
+  write(chunks: readonly Uint8Array[]): void {
+    if (!this.socket.writable) return;
+    writeTogether(this.socket, chunks, this.written);
+    this.awaitingDrain ||= this.bufferedBytes > 0;
+  }
+
+  pause(): void {
+    this.socket.pause();
+  }
+
+  resume(): void {
+    this.socket.resume();
+  }
+
+  end(): void {
+    this.socket.destroySoon();
+  }
+
+  close(): void {
+    this.socket.destroy();
+  }
+
+  private readonly written = (): void => {
+    if (!this.awaitingDrain || this.bufferedBytes > 0 || this.socket.destroyed) return;
+    this.awaitingDrain = false;
+    this.events?.drain();
+  };
+}
+
+/** One system call for all of `chunks`. */
+export function writeTogether(socket: net.Socket, chunks: readonly Uint8Array[], written: () => void): void {
+  socket.cork();
+  let left = chunks.length;
+  for (const chunk of chunks) socket.write(chunk, --left === 0 ? written : undefined);
+  socket.uncork();
+}
+
+export function remoteAddressOf(socket: net.Socket): string {
+  return formatAddress({ host: socket.remoteAddress ?? 'unknown', port: socket.remotePort ?? 0 });
+}
+
+/** Resolves to the address, with the real port where 0 was asked for. */
+export async function listenOn(server: net.Server, address: string): Promise<string> {
+  const { host, port } = requireAddress(address);
+  await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
+  // A failed accept, as when descriptors run out, costs that one connection and no more.
+  server.on('error', () => {});
+  return formatAddress({ host, port: (server.address() as net.AddressInfo).port });
+}
+
+/** Later connections get the new certificate; open ones are not disturbed. */
+export function followCertificates(server: tls.Server, certificates: Certificates): void {
+  server.once(
+    'close',
+    certificates.changed.on(() => server.setSecureContext(certificates.current)),
+  );
+}
+
+function requireAddress(address: string): HostAndPort {
+  const parsed = parseAddress(address);
+  if (parsed !== undefined) return parsed;
+  throw Object.assign(new Error(`${JSON.stringify(address)} is not HOST:PORT`), { code: 'EINVAL' });
+}
+
+/** TCP, or TLS with `certificates`. With `mutual`, listeners ask callers for a certificate too. */
+export function nodeNetwork(certificates?: Certificates, mutual = false): Network {
+  const connect = (target: HostAndPort): net.Socket => {
+    if (certificates === undefined) return net.connect(target);
+    const servername = net.isIP(target.host) === 0 ? target.host : undefined;
+    return tls.connect({ ...target, ...certificates.current, servername });
+  };
+
+  const createServer = (accept: (socket: net.Socket) => void): net.Server => {
+    if (certificates === undefined) return net.createServer(accept);
+    const options = {
+      requestCert: mutual,
+      rejectUnauthorized: false,
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    };
+    const server = tls.createServer({ ...certificates.current, ...options }, accept);
+    server.on('tlsClientError', (_, socket) => socket.destroy());
+    followCertificates(server, certificates);
+    return server;
+  };
+
+  return {
+    async listen(address, accept) {
+      const server = createServer((socket) =>
+        accept(new NodeByteSocket(socket, remoteAddressOf(socket), mutual)),
+      );
+      return { address: await listenOn(server, address), close: () => void server.close() };
+    },
+    dial(address) {
+      try {
+        return new NodeByteSocket(connect(requireAddress(address)), address, mutual);
+      } catch (error) {
+        return new NodeByteSocket(new net.Socket().destroy(error as Error), address, false);
+      }
+    },
+  };
+}
