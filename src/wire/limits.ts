@@ -10,3 +10,5 @@ export const DEFAULT_TIMEOUT_MS = 10_000;
 export const MAX_TIMEOUT_MS = 600_000;
 /** How many of a producer's batches a partition remembers, and so how many may be in flight. */
 export const REMEMBERED_BATCHES = 5;
+export const MAX_BATCH_RECORDS = 1_000_000;
+export const MAX_RECORD_HEADERS = 10_000;

@@ -1,0 +1,94 @@
+import {
+  AT,
+  BATCH_HEADER_BYTES,
+  type BatchHeader,
+  type BatchTools,
+  batchChecksum,
+  COMPRESSION_MASK,
+  COMPRESSIONS,
+  MAGIC,
+  MAX_TIMESTAMP,
+  MIN_TIMESTAMP,
+  readBatchHeader,
+  readInt16,
+  readInt64,
+  sealBatch,
+  statedBatchBytes,
+  writeInt64,
+} from './batch.ts';
+import { malformed, RecordWalker } from './batch-reader.ts';
+import { FlotillaError } from './errors.ts';
+import { MAX_BATCH_BYTES, MAX_BATCH_RECORDS } from './limits.ts';
+
+const TRANSACTIONAL = 0x10;
+const CONTROL = 0x20;
+
+export interface BatchRules {
+  readonly requireKeys: boolean;
+}
+
+/**
+ * Walks every record of a batch from a client: once stored, a malformed one would stop every reader
+ * of its partition. Mends `maxTimestamp` in place, as time lookups rely on it and clients get it wrong.
+ */
+export function checkBatch(batch: Uint8Array, rules: BatchRules, tools: BatchTools): BatchHeader {
+  const header = checkHeader(batch, tools);
+  const walker = new RecordWalker(batch, tools);
+  let maxTimestamp = MIN_TIMESTAMP;
+  for (let position = 0; walker.next(); position++) {
+    if (walker.offsetDelta !== position)
+      throw malformed(`record ${position} has offset ${walker.offsetDelta}`);
+    if (rules.requireKeys && walker.keyBytes < 0) {
+      throw new FlotillaError(
+        'INVALID_RECORD',
+        `record ${position} has no key, which a compacted topic requires`,
+      );
+    }
+    if (walker.headerCount !== 0) walker.checkHeaders();
+    checkTimestamp(walker.timestamp);
+    if (walker.timestamp > maxTimestamp) maxTimestamp = walker.timestamp;
+  }
+  if (maxTimestamp === header.maxTimestamp) return header;
+  writeInt64(batch, AT.maxTimestamp, maxTimestamp);
+  sealBatch(batch, tools);
+  return readBatchHeader(batch);
+}
+
+function checkHeader(batch: Uint8Array, tools: BatchTools): BatchHeader {
+  if (batch.length > MAX_BATCH_BYTES) {
+    throw new FlotillaError(
+      'RECORD_TOO_LARGE',
+      `the batch has ${batch.length} bytes, and may have ${MAX_BATCH_BYTES}`,
+    );
+  }
+  if (batch.length < BATCH_HEADER_BYTES) throw malformed('it is shorter than a header');
+  if (batch[AT.magic] !== MAGIC) throw malformed(`its format version is ${batch[AT.magic]}, not ${MAGIC}`);
+  if (statedBatchBytes(batch) !== batch.length)
+    throw malformed('it is not exactly one batch of its stated size');
+  const header = readBatchHeader(batch);
+  if (header.crc !== batchChecksum(batch, tools)) throw malformed('its checksum is wrong');
+
+  const attributes = readInt16(batch, AT.attributes);
+  if (attributes & (TRANSACTIONAL | CONTROL)) throw malformed('transactions are not supported');
+  if (attributes & ~COMPRESSION_MASK) throw malformed('it has attributes that only a broker may set');
+  if (attributes >= COMPRESSIONS.length) throw malformed(`compression ${attributes} is unknown`);
+  if (header.count < 1) throw malformed('it has no records');
+  if (header.count !== header.lastOffsetDelta + 1) throw malformed('its count and its last offset disagree');
+  if (header.count > MAX_BATCH_RECORDS) {
+    throw new FlotillaError('RECORD_TOO_LARGE', `a batch holds at most ${MAX_BATCH_RECORDS} records`);
+  }
+  if (header.producerId < -1 || !Number.isSafeInteger(header.producerId)) {
+    throw malformed('its producer id is out of range');
+  }
+  if (header.producerId >= 0 && (header.epoch < 0 || header.baseSequence < 0)) {
+    throw malformed('it has a producer id but no epoch or sequence');
+  }
+  checkTimestamp(readInt64(batch, AT.baseTimestamp));
+  return header;
+}
+
+function checkTimestamp(timestamp: number): void {
+  if (timestamp < MIN_TIMESTAMP || timestamp > MAX_TIMESTAMP) {
+    throw malformed(`timestamp ${timestamp} is not milliseconds since 1970`);
+  }
+}
