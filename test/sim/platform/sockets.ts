@@ -1,3 +1,4 @@
+import { totalBytes } from '../../../src/platform/bytes.ts';
 import type { ByteSocket, Closure, MessageSocket } from '../../../src/platform/sockets.ts';
 import { CLOSED, type Endpoint, type Packet } from './endpoint.ts';
 import type { Upgrade } from './network.ts';
@@ -6,9 +7,7 @@ import type { Upgrade } from './network.ts';
 const ABNORMAL_CLOSURE = 1006;
 
 function dataPacket(chunks: readonly Uint8Array[]): Packet {
-  let sizeBytes = 0;
-  for (const chunk of chunks) sizeBytes += chunk.length;
-  return { kind: 'data', chunks: [...chunks], sizeBytes };
+  return { kind: 'data', chunks: [...chunks], sizeBytes: totalBytes(chunks) };
 }
 
 export function byteSocket(endpoint: Endpoint): ByteSocket {
