@@ -1,0 +1,41 @@
+#!/bin/sh
+# Installs the programs that `npm run test:interop` runs against Flotilla: kcat, Python's
+# confluent-kafka, and Kafka's broker and tools. What is already there is left alone.
+# All but Debian's packages goes to $FLOTILLA_INTEROP_DIR, or else .cache/interop.
+set -eu
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+target=${FLOTILLA_INTEROP_DIR:-$root/.cache/interop}
+mkdir -p "$target"
+target=$(cd "$target" && pwd)
+
+missing=''
+command -v kcat >/dev/null || missing="$missing kcat"
+command -v java >/dev/null || missing="$missing default-jre-headless"
+command -v mvn >/dev/null || missing="$missing maven"
+python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
+if [ -n "$missing" ]; then
+  if ! command -v apt-get >/dev/null; then
+    echo "Install these with your package manager, then run this again:$missing" >&2
+    exit 1
+  fi
+  as_root=''
+  [ "$(id -u)" = 0 ] || as_root=sudo
+  $as_root apt-get update -qq
+  # shellcheck disable=SC2086 # a list of words
+  $as_root apt-get install -y -qq --no-install-recommends $missing
+fi
+
+if ! "$target/venv/bin/python" -c 'import confluent_kafka' 2>/dev/null; then
+  python3 -m venv "$target/venv"
+  "$target/venv/bin/pip" install --quiet --only-binary :all: 'confluent-kafka>=2.6,<3'
+fi
+
+# The folder gets its name last, so that an interrupted download does not pass for a whole one.
+if [ ! -d "$target/kafka" ]; then
+  mvn --quiet --batch-mode --file "$root/test/interop/peers/pom.xml" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$target/kafka.partial"
+  mv "$target/kafka.partial" "$target/kafka"
+fi
+
+echo "Installed in $target" >&2

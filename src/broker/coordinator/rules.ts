@@ -1,0 +1,119 @@
+// What each log entry does to a shard. Every fence is checked here, in log order: what the leader
+// checked before it proposed may no longer hold.
+import { type Entry, InvariantError } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import {
+  Command,
+  type DeleteOffsets,
+  type RemoveClassicMember,
+  type SaveClassic,
+  type StoreOffsets,
+} from './generated/coordinator.js';
+import { applyEvict, applyJoin, applyPlan, applyProgress, applyVacate } from './native-rules.ts';
+import { checkFormat, groupInUse, hasMembers, isNative, type ShardState } from './state.ts';
+
+/** A refusal, the list that a join or a progress report answers with, or nothing. */
+export type Verdict = FlotillaError | readonly number[] | undefined;
+
+export function applyCommand(state: ShardState, entry: Entry): Verdict {
+  // Decoded bytes are views, and a view of the payload would keep a whole network buffer alive.
+  const command = Command.decode(new Uint8Array(entry.payload));
+  checkFormat(command.version);
+  switch (command.kind) {
+    case 'join':
+      return applyJoin(state, command.join, entry);
+    case 'progress':
+      return applyProgress(state, command.progress, entry);
+    case 'storeOffsets':
+      return storeOffsets(state, command.storeOffsets, entry);
+    case 'deleteOffsets':
+      return deleteOffsets(state, command.deleteOffsets);
+    case 'deleteGroup':
+      return deleteGroup(state, command.deleteGroup.group);
+    case 'saveClassic':
+      return saveClassic(state, command.saveClassic);
+    case 'removeClassicMember':
+      removeClassicMember(state, command.removeClassicMember);
+      return undefined;
+    case 'plan':
+      applyPlan(state, command.plan, entry);
+      return undefined;
+    case 'vacate':
+      applyVacate(state, command.vacate, entry);
+      return undefined;
+    case 'evict':
+      applyEvict(state, command.evict, entry);
+      return undefined;
+    case 'dropTopics':
+      dropTopics(state, command.dropTopics.topicIds);
+      return undefined;
+    case undefined:
+      throw new InvariantError('a consumer group entry was written by a newer release', {
+        index: entry.index,
+      });
+  }
+}
+
+function storeOffsets(state: ShardState, command: StoreOffsets, entry: Entry): Verdict {
+  const { group: name, memberId, generation } = command;
+  const existing = state.groups.get(name);
+  if (memberId === '') {
+    if (hasMembers(existing)) return groupInUse(name, 'has members: stop them before moving its offsets');
+  } else if (
+    existing?.classic.generation !== generation ||
+    !existing.classic.members.some((member) => member.id === memberId)
+  ) {
+    return new FlotillaError('FENCED', `the member is not in generation ${generation} of its group`);
+  }
+  const group = state.ensureGroup(name);
+  for (const { topicId, offsets } of command.topics) {
+    const topic = state.ensureTopic(group, topicId);
+    for (const { partition, next, leaderEpoch, metadata } of offsets) {
+      topic.offsets.set(partition, { partition, next, leaderEpoch, metadata, committedAtMs: entry.timeMs });
+    }
+  }
+  return undefined;
+}
+
+function deleteOffsets(state: ShardState, command: DeleteOffsets): Verdict {
+  const group = state.groups.get(command.group);
+  if (command.topics.some(({ topicId }) => group?.topics.get(topicId)?.seats.size)) {
+    return groupInUse(command.group, 'has members that read the topic');
+  }
+  for (const { topicId, offsets } of command.topics) {
+    const topic = group?.topics.get(topicId);
+    for (const { partition } of offsets) topic?.offsets.delete(partition);
+    if (topic?.offsets.size === 0) group?.topics.delete(topicId);
+  }
+  return undefined;
+}
+
+function deleteGroup(state: ShardState, name: string): Verdict {
+  if (hasMembers(state.groups.get(name)))
+    return groupInUse(name, 'has members: stop them before deleting it');
+  state.groups.delete(name);
+  return undefined;
+}
+
+function dropTopics(state: ShardState, topicIds: readonly string[]): void {
+  const dropped = new Set(topicIds);
+  for (const group of state.groups.values()) {
+    for (const topicId of group.topics.keys()) {
+      if (dropped.has(topicId) && group.topics.delete(topicId)) state.changed.add(group);
+    }
+  }
+}
+
+function saveClassic(state: ShardState, command: SaveClassic): Verdict {
+  if (isNative(state.groups.get(command.group))) return groupInUse(command.group, 'has WebSocket members');
+  if (command.state !== null) state.ensureGroup(command.group).classic = command.state;
+  return undefined;
+}
+
+function removeClassicMember(state: ShardState, { group: name, memberId }: RemoveClassicMember): void {
+  const group = state.groups.get(name);
+  if (group === undefined) return;
+  const { generation, protocolType, protocol, leader } = group.classic;
+  const members = group.classic.members.filter((member) => member.id !== memberId);
+  group.classic = { generation, protocolType, protocol, leader, members, stable: false };
+}

@@ -1,0 +1,49 @@
+import { FlotillaError } from '../../wire/errors.ts';
+
+export interface CoordinatorTuning {
+  /** How long a member's node waits for news in one call. Each call also proves the member alive. */
+  readonly watchHoldMs: number;
+  /** Added to session timeouts by a new coordinator, which members must first find. */
+  readonly failoverGraceMs: number;
+  /** A node that cannot reach the coordinator for this long, and for the session timeout, gives up. */
+  readonly contactTimeoutMs: number;
+  /** How long after a topic's deletion its offsets are dropped. */
+  readonly sweepDelayMs: number;
+  /** How long an empty classic group waits for more members before its first generation. */
+  readonly classicInitialDelayMs: number;
+  readonly classicMinSessionMs: number;
+  readonly maxGroupsPerShard: number;
+  readonly maxMembersPerGroup: number;
+}
+
+export const DEFAULT_TUNING: CoordinatorTuning = {
+  watchHoldMs: 1000,
+  failoverGraceMs: 2000,
+  contactTimeoutMs: 10_000,
+  sweepDelayMs: 500,
+  classicInitialDelayMs: 500,
+  classicMinSessionMs: 1000,
+  maxGroupsPerShard: 50_000,
+  maxMembersPerGroup: 2000,
+};
+
+export const DEFAULT_SESSION_TIMEOUT_MS = 6000;
+export const MAX_SESSION_TIMEOUT_MS = 30 * 60_000;
+export const DEFAULT_RELEASE_TIMEOUT_MS = 60_000;
+export const MAX_RELEASE_TIMEOUT_MS = 24 * 3_600_000;
+export const MAX_NAME_LENGTH = 512;
+export const MAX_OFFSET_METADATA_LENGTH = 4096;
+/** For all of one classic group's subscriptions, and again for its assignments. */
+export const MAX_CLASSIC_STATE_BYTES = 4 * 1024 * 1024;
+
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** A lone surrogate would not survive the log's UTF-8, and two names would become one. */
+export function isValidName(name: string): boolean {
+  return name.length > 0 && name.length <= MAX_NAME_LENGTH && !LONE_SURROGATE.test(name);
+}
+
+export function checkName(what: string, name: string): void {
+  if (isValidName(name)) return;
+  throw new FlotillaError('INVALID_REQUEST', `${what} must be text of 1 to ${MAX_NAME_LENGTH} characters`);
+}

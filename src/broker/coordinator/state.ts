@@ -1,0 +1,142 @@
+import { InvariantError } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import {
+  type ClassicState,
+  type CommittedOffset,
+  type GroupRecord,
+  type Seat,
+  type SeatReference,
+  ShardSnapshot,
+  type Slot,
+} from './generated/coordinator.js';
+
+/** Of snapshots and of entries. */
+export const FORMAT_VERSION = 1;
+
+/** A consumer group's dealings with one topic. */
+export interface GroupTopic {
+  readonly id: string;
+  readonly offsets: Map<number, CommittedOffset>;
+  /** By member id. */
+  readonly seats: Map<string, Seat>;
+  /** By partition. Empty while there is no seat; else each slot has an offset. */
+  slots: Slot[];
+}
+
+/** Has seats or classic members, never both. Offsets and the classic generation outlast either. */
+export interface Group {
+  readonly name: string;
+  /** By topic id, so that a topic's namesake inherits nothing. */
+  readonly topics: Map<string, GroupTopic>;
+  classic: ClassicState;
+}
+
+export const NO_CLASSIC_STATE: Readonly<ClassicState> = {
+  generation: 0,
+  protocolType: '',
+  protocol: '',
+  leader: '',
+  stable: false,
+  members: [],
+};
+
+/** The consumer groups of one shard: a function of its committed log. */
+export class ShardState {
+  readonly groups = new Map<string, Group>();
+  /** Shared by the groups, so that epochs keep rising when one is deleted and made again. */
+  lastEpoch = 0;
+  /** The groups whose members or topics changed since the leader last looked. Commits do not count. */
+  readonly changed = new Set<Group>();
+
+  static decode(bytes: Uint8Array): ShardState {
+    const { version, lastEpoch, groups } = ShardSnapshot.decode(bytes);
+    checkFormat(version);
+    const state = new ShardState();
+    state.lastEpoch = lastEpoch;
+    for (const record of groups) state.groups.set(record.name, groupFrom(record));
+    return state;
+  }
+
+  encode(): Uint8Array {
+    const groups = [...this.groups.values()].map(recordOf);
+    return ShardSnapshot.encode({ version: FORMAT_VERSION, lastEpoch: this.lastEpoch, groups }).finish();
+  }
+
+  ensureGroup(name: string): Group {
+    const group = this.groups.get(name) ?? { name, topics: new Map(), classic: NO_CLASSIC_STATE };
+    this.groups.set(name, group);
+    return group;
+  }
+
+  ensureTopic(group: Group, id: string): GroupTopic {
+    const known = group.topics.get(id);
+    if (known !== undefined) return known;
+    const topic: GroupTopic = { id, offsets: new Map(), seats: new Map(), slots: [] };
+    group.topics.set(id, topic);
+    this.changed.add(group);
+    return topic;
+  }
+
+  /** Whichever attachment holds the seat: compare it before acting for the caller. */
+  findSeat(reference: SeatReference | null): { group: Group; topic: GroupTopic; seat: Seat } | undefined {
+    if (reference === null) return undefined;
+    const group = this.groups.get(reference.group);
+    const topic = group?.topics.get(reference.topicId);
+    const seat = topic?.seats.get(reference.memberId);
+    return group && topic && seat && { group, topic, seat };
+  }
+}
+
+export function checkFormat(version: number): void {
+  if (version <= FORMAT_VERSION) return;
+  throw new InvariantError('consumer group state was written by a newer release', { version });
+}
+
+export function recordOf(group: Group): GroupRecord {
+  const topics = [...group.topics.values()].map(({ id, offsets, seats, slots }) => ({
+    topicId: id,
+    offsets: [...offsets.values()],
+    seats: [...seats.values()],
+    slots,
+  }));
+  return { name: group.name, topics, classic: group.classic };
+}
+
+export function groupFrom(record: GroupRecord): Group {
+  const topics = record.topics.map(({ topicId, offsets, seats, slots }): [string, GroupTopic] => [
+    topicId,
+    {
+      id: topicId,
+      offsets: new Map(offsets.map((offset) => [offset.partition, offset])),
+      seats: new Map(seats.map((seat) => [seat.memberId, seat])),
+      slots,
+    },
+  ]);
+  return { name: record.name, topics: new Map(topics), classic: record.classic ?? NO_CLASSIC_STATE };
+}
+
+/** The topics that each native member subscribes to. */
+export function nativeMembers(group: Group): Map<string, GroupTopic[]> {
+  const members = new Map<string, GroupTopic[]>();
+  for (const topic of group.topics.values()) {
+    for (const memberId of topic.seats.keys()) {
+      const topics = members.get(memberId) ?? [];
+      topics.push(topic);
+      members.set(memberId, topics);
+    }
+  }
+  return members;
+}
+
+export function isNative(group: Group | undefined): boolean {
+  for (const topic of group?.topics.values() ?? []) if (topic.seats.size > 0) return true;
+  return false;
+}
+
+export function hasMembers(group: Group | undefined): boolean {
+  return group !== undefined && (group.classic.members.length > 0 || isNative(group));
+}
+
+export function groupInUse(name: string, advice: string): FlotillaError {
+  return new FlotillaError('GROUP_IN_USE', `consumer group ${JSON.stringify(name)} ${advice}`);
+}
