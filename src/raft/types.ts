@@ -18,6 +18,8 @@ export interface Member {
 export interface Membership {
   readonly voters: readonly Member[];
   readonly learners: readonly Member[];
+  /** The host's note of which placement asked for this membership. The core only carries it. */
+  readonly placementVersion?: number;
 }
 
 export interface Ballot {
