@@ -1,6 +1,7 @@
 import type { ReplicaDescriptor, ReplicaLog } from '../log/types.ts';
 import type { Emitter } from '../platform/emitter.ts';
 import type { Entry, GroupId, LogIndex, Member, Membership, NodeId, ReplicaId, Term } from '../raft/types.ts';
+import type { HostTuning } from './tuning.ts';
 
 export { InvariantError } from '../raft/invariant.ts';
 export type { Entry, GroupId, LogIndex, Member, Membership, NodeId, ReplicaId, Term };
@@ -33,6 +34,8 @@ export type Fate = { readonly kind: 'applied'; readonly result: unknown } | { re
 
 /** Where a group's replicas should be. Its leader gets there one safe step at a time. */
 export interface Placement extends Membership {
+  /** Grows with each change, so that a leader can tell that an earlier one knew a newer placement. */
+  readonly version: number;
   /** Members with this id or a higher one are unknown to this placement, so it may not remove them. */
   readonly nextReplicaId: ReplicaId;
   /** The leader hands over to the first of these that is alive, in sync and a voter, unless that is itself. */
@@ -52,6 +55,7 @@ export interface Replica {
   /** Leading, or following a live leader, so that commits will keep arriving. */
   readonly linked: boolean;
   readonly appliedIndex: LogIndex;
+  /** As of `appliedIndex`. */
   readonly membership: Membership;
   readonly removed: boolean;
 
@@ -92,10 +96,27 @@ export interface Peer {
   readonly stranger: boolean;
   /** It is shutting down, or its disk hangs or is full. */
   readonly unfit: boolean;
+  /** Its disk is full, so it takes no records. */
+  readonly full: boolean;
   /** The peer address that it says it has. */
   readonly address: string | undefined;
   /** Its `announcement`, from its last handshake. */
   readonly announcement: Uint8Array | undefined;
+}
+
+export interface HostOptions {
+  readonly nodeId: NodeId;
+  readonly peerListen: string;
+  /** The founders, this node included. With neither this nor `join`, the node is a cluster of one. */
+  readonly peers?: ReadonlyMap<NodeId, string>;
+  readonly join?: string;
+  /** Peers must prove that they hold it, unless their socket is `certified`. */
+  readonly secret?: Uint8Array;
+  /** Refuse peers whose socket is not `certified`, even if there is no secret. */
+  readonly requireCertificate?: boolean;
+  /** Shown to every peer. A few kilobytes at most. */
+  readonly announcement: Uint8Array;
+  readonly tuning?: Partial<HostTuning>;
 }
 
 /** One node's Raft groups and its links to the other nodes. */
@@ -104,7 +125,7 @@ export interface Host {
   readonly diskId: string;
   /** Undefined until the node has founded or joined a cluster. */
   readonly clusterId: string | undefined;
-  /** The nodes that founded the cluster, on a node that was one of them. */
+  /** The nodes that founded the cluster, with the addresses that they then gave. */
   readonly founders: readonly (Member & { readonly address: string })[];
   /** The median of the live nodes' wall clocks. */
   timeMs(): number;
@@ -129,10 +150,12 @@ export interface Host {
   leadership(groupId: GroupId): Leadership | undefined;
   readonly leadershipChanged: Emitter<[groupId: GroupId]>;
 
+  /** Also describes this node. */
   peer(nodeId: NodeId): Peer | undefined;
   /** A field of `Peer` changed, or its link was replaced: messages under way may be lost. */
   readonly peerChanged: Emitter<[nodeId: NodeId]>;
-  /** The cluster's nodes and their peer addresses. Any other node is refused. Remembered on disk. */
+  /** The cluster's nodes and their peer addresses. Any other node is refused. Remembered on disk. Call it
+   * as the root group applies the change: its applied index dates the list. */
   setPeers(addresses: ReadonlyMap<NodeId, string>): void;
   /** Tells a stranger with that disk to join this cluster as that replica of the root group. */
   invite(member: Member): void;

@@ -1,0 +1,59 @@
+import type { NodeId } from '../types.ts';
+import { parseEntries, toMessage } from './codec.ts';
+import type { Call, Item } from './generated/envelope.js';
+import type { Group } from './group.ts';
+import type { Node } from './node.ts';
+
+type Outcome = Promise<readonly Uint8Array[] | undefined>;
+
+/** Acts on one item from a peer. Kinds that a later release adds are ignored. */
+export function dispatch(node: Node, from: NodeId, item: Item, body: Uint8Array): void {
+  const { groupId } = item;
+  const group = node.groups.get(groupId);
+  const message = toMessage(node.platform.bytes, item, body);
+  if (message) {
+    if (group) group.raft?.receive(from, message);
+    else node.early.keep(groupId, from, message);
+    return;
+  }
+  switch (item.kind) {
+    case 'claim':
+      node.leaderships.claimed(groupId, from, item.claim);
+      break;
+    case 'disclaim':
+      node.leaderships.disclaimed(groupId, from);
+      break;
+    case 'health':
+      if (group) node.repairer.reported(group, from, item.health);
+      break;
+    case 'call':
+      void node.calls.answer(from, item.call.id, serve(node, group, from, item.call, body));
+      break;
+    case 'answer':
+      node.calls.answered(from, item.answer, body);
+      break;
+  }
+}
+
+function serve(node: Node, group: Group | undefined, from: NodeId, call: Call, body: Uint8Array): Outcome {
+  const { receiver, repairer, platform } = node;
+  if (!group) return outcomeOf(false);
+  switch (call.kind) {
+    case 'offer':
+      return outcomeOf(receiver.offered(group, from, call.offer));
+    case 'state':
+      return outcomeOf(receiver.takeState(group, from, call.state, body));
+    case 'entries':
+      return outcomeOf(receiver.takeEntries(group, from, call.entries, parseEntries(platform.bytes, body)));
+    case 'finish':
+      return outcomeOf(receiver.finish(group, from, call.finish));
+    case 'fetch':
+      return repairer.serve(group, call.fetch);
+    case undefined:
+      return outcomeOf(false);
+  }
+}
+
+async function outcomeOf(accepted: boolean | Promise<boolean>): Outcome {
+  return (await accepted) ? [] : undefined;
+}

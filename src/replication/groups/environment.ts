@@ -1,0 +1,130 @@
+import { encodeEntries } from '../../log/entry-format.ts';
+import type { Environment, LogChange, ReadId, WriteId } from '../../raft/environment.ts';
+import type { Message } from '../../raft/messages.ts';
+import type { EntryType } from '../../raft/types.ts';
+import type { Entry, LogIndex, Member, Membership, NodeId, ReplicaId, Term } from '../types.ts';
+import { decodeMembership, entryAfter, membershipContent, NO_BYTES } from './codec.ts';
+import type { Group } from './group.ts';
+
+const NO_NODES: readonly NodeId[] = [];
+
+/** What one group's Raft core sees of the node, and does to it. */
+export class GroupEnvironment implements Environment {
+  private readonly group: Group;
+
+  constructor(group: Group) {
+    this.group = group;
+  }
+
+  linkEpoch(nodeId: NodeId, diskId?: string): number | undefined {
+    return this.group.node.memberLink(nodeId, diskId)?.epoch;
+  }
+
+  isFit(nodeId: NodeId): boolean {
+    return this.group.node.isFit(this.group, nodeId);
+  }
+
+  preferredLeaders(): readonly NodeId[] {
+    return this.group.placement?.preferredLeaders ?? NO_NODES;
+  }
+
+  admits(type: EntryType, sizeBytes: number): boolean {
+    const { group } = this;
+    if (type === 'noop' || type === 'membership') return true;
+    const starved = type === 'records' && group.node.store.full;
+    if (starved !== group.starved) {
+      group.starved = starved;
+      group.changed();
+    }
+    return !starved && group.node.budgets.admitsAppend(group, sizeBytes);
+  }
+
+  random(): number {
+    return this.group.node.platform.random.fraction();
+  }
+
+  createEntry(term: Term, membership?: Membership): Entry {
+    const { node, log, raft } = this.group;
+    const content = membership
+      ? membershipContent(membership)
+      : ({ type: 'noop', payload: NO_BYTES } as const);
+    // A sole voter elects itself before it has heard any other node's clock, and ours may be wrong.
+    const hasty = raft?.membership.voters.length === 1 && log.last.timeMs > 0;
+    return entryAfter(node.platform.bytes, log.last, term, hasty ? 0 : node.mesh.timeMs(), content);
+  }
+
+  decodeMembership(entry: Entry): Membership {
+    return decodeMembership(entry);
+  }
+
+  persist(write: WriteId, change: LogChange): void {
+    const { group } = this;
+    if (change.ballot?.votedFor === group.replicaId) group.node.platform.counters.add('elections', 1);
+    group.persist(write, change);
+  }
+
+  send(nodeId: NodeId, message: Message): void {
+    const { node, groupId } = this.group;
+    if (message.kind === 'append') {
+      const body =
+        message.entries.length > 0 ? encodeEntries(node.platform.bytes, message.entries) : undefined;
+      node.post.send(nodeId, { groupId, append: message }, body);
+    } else if (message.kind === 'appended') {
+      node.post.send(nodeId, { groupId, appended: message });
+    } else {
+      node.post.send(nodeId, { groupId, [message.kind]: message });
+    }
+  }
+
+  load(
+    follower: ReplicaId,
+    from: LogIndex,
+    through: LogIndex,
+    maxBytes: number,
+  ): readonly Entry[] | undefined {
+    const { group } = this;
+    const recent = group.applier.recent(from, through, maxBytes);
+    if (recent) return recent;
+    const nodeId =
+      group.raft?.followers.find(({ member }) => member.replicaId === follower)?.member.nodeId ?? 0;
+    void group.node.backlog
+      .read(group, nodeId, { follower, from, through, maxBytes })
+      .then((entries) => group.raft?.loaded(follower, entries));
+    return undefined;
+  }
+
+  sendSnapshot(follower: Member, term: Term): void {
+    const { group } = this;
+    void group.node.sender
+      .send(group, follower, false)
+      .then(() => group.raft?.snapshotEnded(follower.replicaId, term));
+  }
+
+  requestFlush(): void {
+    this.group.flushRequested = true;
+    this.group.visit();
+  }
+
+  wake(): void {
+    this.group.node.scheduler.wake(this.group);
+  }
+
+  committed(): void {
+    this.group.visit();
+  }
+
+  changed(): void {
+    this.group.changed();
+  }
+
+  readDone(id: ReadId, index: LogIndex | undefined): void {
+    this.group.confirmations?.answered(id, index);
+    this.group.visit();
+  }
+
+  lostEntries(confirmedIndex: LogIndex): void {
+    const { node, groupId, log } = this.group;
+    const evidence = `group ${groupId} had confirmed entry ${confirmedIndex}, and its log ends at ${log.last.index}`;
+    node.platform.clock.defer(() => node.cluster.disown(evidence));
+  }
+}

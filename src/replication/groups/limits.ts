@@ -1,0 +1,47 @@
+import { Queue } from '../../platform/queue.ts';
+import type { Node } from './node.ts';
+
+/** Runs a bounded number of jobs at once, in the order of their arrival. */
+export class Slots {
+  private free: number;
+  private readonly waiting = new Queue<() => void>();
+
+  constructor(count: number) {
+    this.free = count;
+  }
+
+  get busy(): boolean {
+    return this.free === 0;
+  }
+
+  async run<Value>(job: () => Promise<Value>): Promise<Value> {
+    if (this.free > 0) this.free--;
+    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    try {
+      return await job();
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.free++;
+    }
+  }
+}
+
+/** Holds the bytes that this node sends to new or rebuilt replicas to a rate. */
+export class Throttle {
+  private readonly node: Node;
+  private paidUntilMs = 0;
+
+  constructor(node: Node) {
+    this.node = node;
+  }
+
+  /** Resolves when the bytes may leave. */
+  async pass(sizeBytes: number): Promise<void> {
+    const { platform, tuning } = this.node;
+    const nowMs = platform.clock.monotonicMs();
+    const waitMs = this.paidUntilMs - nowMs;
+    this.paidUntilMs = Math.max(this.paidUntilMs, nowMs) + (sizeBytes * 1000) / tuning.moveBytesPerSecond;
+    if (waitMs >= 1) await this.node.pause(waitMs);
+  }
+}

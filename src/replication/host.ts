@@ -1,0 +1,310 @@
+import type { ReplicaDescriptor, ReplicaLog, Store } from '../log/types.ts';
+import { nextTurn, sleep } from '../platform/clock.ts';
+import { Emitter, type Unsubscribe } from '../platform/emitter.ts';
+import type { BrokerPlatform } from '../platform/platform.ts';
+import { Cluster } from './cluster/cluster.ts';
+import { dispatch } from './groups/dispatch.ts';
+import { Group } from './groups/group.ts';
+import { Node } from './groups/node.ts';
+import { unpack } from './groups/post.ts';
+import type { Link } from './links/link.ts';
+import { Mesh } from './links/mesh.ts';
+import { DEFAULT_HOST_TUNING } from './tuning.ts';
+import {
+  type GroupId,
+  type Host,
+  type HostOptions,
+  InvariantError,
+  type Leadership,
+  type Member,
+  type NodeId,
+  type Peer,
+  type Replica,
+  ROOT_GROUP,
+  type StateMachine,
+} from './types.ts';
+
+export type { HostTuning } from './tuning.ts';
+export type { HostOptions } from './types.ts';
+
+const RESIGN_POLL_MS = 10;
+
+export function createHost(platform: BrokerPlatform, store: Store, options: HostOptions): Host {
+  return new NodeHost(platform, store, options);
+}
+
+/** Joins the links, the cluster's identity and the groups into one `Host`. */
+class NodeHost implements Host {
+  readonly nodeId: NodeId;
+  readonly diskId: string;
+  readonly peerChanged = new Emitter<[nodeId: NodeId]>();
+  readonly received = new Emitter<[from: NodeId, message: Uint8Array]>();
+  private readonly node: Node;
+  private readonly announcement: Uint8Array;
+  private machineFor: ((replica: Replica) => StateMachine) | undefined;
+  private subscriptions: Unsubscribe[] = [];
+  /** Replicas whose cores have yet to start. Undefined once the links are open and they may. */
+  private unstarted: Group[] | undefined = [];
+  private announced = { unfit: false, diskFull: false };
+  private hungPings = 0;
+  private auditing: Iterator<Group> | undefined;
+  private auditsDue = 0;
+
+  constructor(platform: BrokerPlatform, store: Store, options: HostOptions) {
+    const tuning = { ...DEFAULT_HOST_TUNING, ...options.tuning };
+    this.nodeId = options.nodeId;
+    this.diskId = store.diskId;
+    this.announcement = options.announcement;
+    const cluster = new Cluster({
+      platform,
+      store,
+      tuning,
+      options,
+      mesh: () => mesh,
+      createRoot: (descriptor) => this.create(descriptor),
+      stop: () => this.stop(),
+    });
+    const mesh: Mesh = new Mesh({ platform, tuning, credentials: options }, cluster, {
+      status: () => this.node.status(),
+      beat: () => this.beat(),
+      data: (link, header, body) => this.read(link, header, body),
+      linkChanged: (link, crashed) => this.linkChanged(link.nodeId, crashed),
+      fitnessChanged: (link) => this.fitnessChanged(link.nodeId),
+    });
+    this.node = new Node({ platform, store, tuning, cluster, mesh });
+  }
+
+  get clusterId(): string | undefined {
+    return this.node.cluster.clusterId;
+  }
+
+  get founders(): Host['founders'] {
+    return this.node.cluster.founders;
+  }
+
+  get roomChanged(): Emitter {
+    return this.node.budgets.roomChanged;
+  }
+
+  get leadershipChanged(): Emitter<[groupId: GroupId]> {
+    return this.node.leaderships.changed;
+  }
+
+  timeMs(): number {
+    return this.node.mesh.timeMs();
+  }
+
+  async start(machineFor: (replica: Replica) => StateMachine): Promise<void> {
+    const { cluster, store, tuning, platform, scheduler, budgets } = this.node;
+    this.machineFor = machineFor;
+    await cluster.prepare();
+    // The root comes last: restoring it may create or remove other replicas, and must find them all.
+    const isRoot = (log: ReplicaLog): number => Number(log.descriptor.groupId === ROOT_GROUP);
+    const logs = [...store.logs()].sort((left, right) => isRoot(left) - isRoot(right));
+    for (const [position, log] of logs.entries()) {
+      if (scheduler.stopped) return;
+      this.attach(log);
+      if ((position + 1) % tuning.groupsPerTurn === 0) await nextTurn(platform.clock);
+    }
+    this.subscriptions = [
+      store.roomChanged.on(() => {
+        budgets.noteFreed();
+        this.checkFitness();
+      }),
+      store.damaged.on((log) => {
+        const group = this.node.groups.get(log.descriptor.groupId);
+        if (group?.log === log) platform.clock.defer(() => this.node.repairer.found(group));
+      }),
+    ];
+    await cluster.connect();
+    scheduler.sweep(this.unstarted ?? [], (group) => this.begin(group));
+    this.unstarted = undefined;
+  }
+
+  async resign(): Promise<void> {
+    const { platform, tuning, groups, scheduler } = this.node;
+    const deadlineMs = platform.clock.monotonicMs() + tuning.resignMs;
+    this.node.resigning = true;
+    this.checkFitness();
+    const led = [...groups.values()].filter((group) => group.leader === this.nodeId);
+    // A successor may need our vote, so a handover is over only once it leads.
+    const isHandingOver = (group: Group): boolean =>
+      group.raft !== undefined &&
+      (group.leader === undefined || group.raft.transferring || this.canHandOver(group));
+    while (!scheduler.stopped && led.some(isHandingOver) && platform.clock.monotonicMs() < deadlineMs) {
+      await sleep(platform.clock, RESIGN_POLL_MS);
+    }
+  }
+
+  stop(): void {
+    const { scheduler, mesh, post, sender, receiver, groups } = this.node;
+    if (scheduler.stopped) return;
+    post.flush();
+    scheduler.stop();
+    mesh.stop();
+    sender.stop();
+    receiver.abortFrom();
+    for (const unsubscribe of this.subscriptions) unsubscribe();
+    for (const group of groups.values()) group.close();
+  }
+
+  replica(groupId: GroupId): Replica | undefined {
+    return this.node.groups.get(groupId);
+  }
+
+  replicas(): Iterable<Replica> {
+    return this.node.groups.values();
+  }
+
+  create(descriptor: ReplicaDescriptor): Replica {
+    const present = this.node.groups.get(descriptor.groupId);
+    if (present && present.replicaId >= descriptor.replicaId) return present;
+    this.remove(descriptor.groupId);
+    return this.attach(this.node.store.create(descriptor));
+  }
+
+  remove(groupId: GroupId): void {
+    const { groups, receiver, leaderships, store } = this.node;
+    const group = groups.get(groupId);
+    if (!group) return;
+    if (group.raft?.role === 'leader') group.raft.stepDown();
+    groups.delete(groupId);
+    group.removed = true;
+    receiver.abort(group);
+    store.destroy(group.log);
+    group.close();
+    leaderships.publish(group);
+  }
+
+  leadership(groupId: GroupId): Leadership | undefined {
+    return this.node.leaderships.get(groupId);
+  }
+
+  peer(nodeId: NodeId): Peer | undefined {
+    const { mesh, cluster, unfit, diskFull: full } = this.node;
+    if (nodeId !== this.nodeId) return mesh.links.get(nodeId);
+    const { diskId, announcement } = this;
+    return {
+      nodeId,
+      alive: true,
+      diskId,
+      stranger: !this.clusterId,
+      unfit,
+      full,
+      address: cluster.address,
+      announcement,
+    };
+  }
+
+  setPeers(addresses: ReadonlyMap<NodeId, string>): void {
+    this.node.cluster.setPeers(addresses, this.replica(ROOT_GROUP)?.appliedIndex ?? 0);
+  }
+
+  invite(member: Member): void {
+    this.node.cluster.invite(member);
+  }
+
+  linkEpoch(nodeId: NodeId): number | undefined {
+    return this.node.mesh.links.get(nodeId)?.epoch;
+  }
+
+  send(nodeId: NodeId, chunks: readonly Uint8Array[]): boolean {
+    return this.node.post.send(nodeId, { parcel: true }, chunks);
+  }
+
+  private attach(log: ReplicaLog): Group {
+    const { groups, scheduler } = this.node;
+    if (!this.machineFor) throw new InvariantError('replicas are created only after start');
+    const group = new Group(this.node, log);
+    groups.set(group.groupId, group);
+    group.attach(this.machineFor(group));
+    if (scheduler.stopped) group.close();
+    else if (this.unstarted) this.unstarted.push(group);
+    else scheduler.sweep([group], () => this.begin(group));
+    return group;
+  }
+
+  private begin(group: Group): void {
+    const { raft } = group;
+    if (!raft) return;
+    raft.start();
+    if (group.log.damage.length > 0) this.node.repairer.found(group);
+    const early = this.node.early.take(group.groupId);
+    if (early) raft.receive(early.from, early.message);
+  }
+
+  private canHandOver(group: Group): boolean {
+    const { followers = [], membership } = group.raft ?? {};
+    return followers.some(
+      ({ member, inSync }) =>
+        inSync &&
+        this.node.isFit(group, member.nodeId) &&
+        membership?.voters.some(({ replicaId }) => replicaId === member.replicaId),
+    );
+  }
+
+  private read(link: Link, header: Uint8Array, body: Uint8Array): void {
+    const { nodeId } = link;
+    if (!this.node.memberLink(nodeId)) return;
+    unpack(link, header, body, (item, itemBody) => {
+      if (item.parcel) this.received.emit(nodeId, itemBody);
+      else dispatch(this.node, nodeId, item, itemBody);
+    });
+  }
+
+  private linkChanged(nodeId: NodeId, crashed: boolean): void {
+    const { scheduler, groups, leaderships, calls, receiver } = this.node;
+    calls.linkChanged(nodeId);
+    receiver.abortFrom(nodeId);
+    scheduler.sweep([...groups.values()], (group) => {
+      // A replica that is still damaged says so again.
+      group.damagedPeers?.delete(nodeId);
+      group.raft?.linkChanged(nodeId, crashed);
+      if (group.raft?.role === 'leader') group.changed();
+    });
+    leaderships.linkChanged(nodeId);
+    this.peerChanged.emit(nodeId);
+  }
+
+  private fitnessChanged(nodeId: NodeId): void {
+    const { scheduler, groups } = this.node;
+    scheduler.sweep([...groups.values()], (group) => {
+      if (group.raft?.role === 'leader') group.changed();
+      else if (group.starved) group.raft?.roomFreed();
+    });
+    this.peerChanged.emit(nodeId);
+  }
+
+  private checkFitness(): void {
+    const { unfit, mesh, platform, resigning, diskHung, diskFull } = this.node;
+    if (unfit === this.announced.unfit && diskFull === this.announced.diskFull) return;
+    this.announced = { unfit, diskFull };
+    if (unfit) platform.logger.warn({ resigning, diskHung, diskFull }, 'handing leaderships over');
+    mesh.announceStatus();
+    this.fitnessChanged(this.nodeId);
+  }
+
+  private beat(): void {
+    const { store, tuning } = this.node;
+    // Twice in a row, because after a stall of our own the disk's answer may be waiting to be read.
+    this.hungPings = store.stalledMs >= tuning.hungMs ? this.hungPings + 1 : 0;
+    this.node.diskHung = this.hungPings > 1;
+    this.checkFitness();
+    this.audit();
+  }
+
+  /** Gets through all groups once in `auditMs`. */
+  private audit(): void {
+    const { groups, tuning } = this.node;
+    this.auditsDue = Math.min(
+      tuning.groupsPerTurn,
+      this.auditsDue + (groups.size * tuning.pingMs) / tuning.auditMs,
+    );
+    for (; this.auditsDue >= 1; this.auditsDue--) {
+      this.auditing ??= groups.values();
+      const next = this.auditing.next();
+      if (next.done) this.auditing = undefined;
+      else next.value.raft?.audit();
+    }
+  }
+}

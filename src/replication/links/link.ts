@@ -1,0 +1,69 @@
+import type { NodeId, Peer } from '../types.ts';
+import type { Dialler } from './dialler.ts';
+import type { DiskMemory, Hello, Status } from './generated/control.js';
+import type { Session } from './session.ts';
+
+/** All that this node knows of one other, through any number of sessions. */
+export class Link implements Peer {
+  readonly nodeId: NodeId;
+  readonly dialler: Dialler;
+  session: Session | undefined;
+  /** Undefined while there is no session. */
+  epoch: number | undefined;
+  /** From the last session. */
+  hello: Hello | undefined;
+  status: Status | undefined;
+  /** The highest durable round that its present disk has reported. */
+  memory: DiskMemory | undefined;
+  /** Its wall clock less our monotonic one, which stays true while it is away. */
+  clockOffsetMs: number | undefined;
+  /** A session closed, and the redial has yet to tell a crash from a hiccup. */
+  inDoubt = false;
+  /** The last reason for having no session that was logged. */
+  complaint: string | undefined;
+
+  constructor(nodeId: NodeId, dialler: Dialler) {
+    this.nodeId = nodeId;
+    this.dialler = dialler;
+  }
+
+  get alive(): boolean {
+    return this.session !== undefined;
+  }
+
+  get diskId(): string | undefined {
+    return this.hello?.diskId;
+  }
+
+  get stranger(): boolean {
+    return this.hello !== undefined && !this.hello.founding;
+  }
+
+  get unfit(): boolean {
+    return this.status !== undefined && isUnfit(this.status);
+  }
+
+  get full(): boolean {
+    return this.status?.diskFull === true;
+  }
+
+  get address(): string | undefined {
+    return this.hello?.address || undefined;
+  }
+
+  get announcement(): Uint8Array | undefined {
+    return this.hello?.announcement;
+  }
+
+  noteStatus({ diskId, bootId }: Hello, status: Status, monotonicMs: number): void {
+    this.status = status;
+    this.clockOffsetMs = status.wallMs - monotonicMs;
+    if (this.memory?.diskId !== diskId || this.memory.durableRound < status.durableRound) {
+      this.memory = { diskId, bootId, durableRound: status.durableRound };
+    }
+  }
+}
+
+export function isUnfit(status: Pick<Status, 'resigning' | 'diskHung' | 'diskFull'>): boolean {
+  return status.resigning || status.diskHung || status.diskFull;
+}

@@ -1,0 +1,253 @@
+/**
+ * This node's links to all the others. Either side of a pair dials while there is no session, so a
+ * link forms if one direction works, and a refused redial tells either side of a crash.
+ */
+import { every, type Timer } from '../../platform/clock.ts';
+import type { Listener } from '../../platform/sockets.ts';
+import type { NodeId } from '../types.ts';
+import { Acceptor } from './acceptor.ts';
+import { Dialler } from './dialler.ts';
+import {
+  type Control,
+  type Hello,
+  type HelloInput,
+  type Refusal,
+  RefusalReason,
+} from './generated/control.js';
+import { type HandshakeFailure, type HandshakeSettings, refusal } from './handshake.ts';
+import { Link } from './link.ts';
+import { type OwnStatus, Session, type SessionParts } from './session.ts';
+
+/** Stands for whichever node answers at the address that `--join` names. */
+export const JOIN_TARGET: NodeId = 0;
+const COMPLAINT_PAUSE_MS = 5000;
+
+/** Who this node is, and with whom it may speak. */
+export interface Gatekeeper {
+  readonly nodeId: NodeId;
+  addressOf(nodeId: NodeId): string | undefined;
+  introduce(): HelloInput;
+  judge(theirs: Hello): Refusal | undefined;
+  /** One of our dials was refused. */
+  refused(nodeId: NodeId, refusal: Refusal): void;
+  linked(link: Link): void;
+  control(link: Link, message: Control): void;
+}
+
+export interface MeshEvents {
+  status(): OwnStatus;
+  /** Once every ping interval. */
+  beat(): void;
+  data(link: Link, header: Uint8Array, body: Uint8Array): void;
+  /** The link's epoch changed, or its node is now known to have `crashed`. */
+  linkChanged(link: Link, crashed: boolean): void;
+  fitnessChanged(link: Link): void;
+}
+
+export class Mesh {
+  readonly links = new Map<NodeId, Link>();
+  private readonly settings: HandshakeSettings;
+  private readonly gatekeeper: Gatekeeper;
+  private readonly events: MeshEvents;
+  private readonly acceptor: Acceptor;
+  private listener: Listener | undefined;
+  private pinging: Timer | undefined;
+  private stopped = false;
+  private lastEpoch = 0;
+  private nextComplaintMs = 0;
+  /** The median wall clock less our monotonic one. */
+  private clockOffsetMs = 0;
+
+  constructor(settings: HandshakeSettings, gatekeeper: Gatekeeper, events: MeshEvents) {
+    this.settings = settings;
+    this.gatekeeper = gatekeeper;
+    this.events = events;
+    this.acceptor = new Acceptor(settings, {
+      introduce: (theirs) => this.introduce(theirs?.nodeId ?? JOIN_TARGET),
+      judge: (theirs) => this.judge(theirs, false),
+      opened: (parts) => this.open(parts),
+      failed: (failure, remoteAddress) => this.acceptFailed(failure, remoteAddress),
+    });
+    this.compareClocks();
+  }
+
+  /** Resolves to the address that was bound. */
+  async listen(address: string): Promise<string> {
+    const { platform, tuning } = this.settings;
+    const listener = await platform.network.listen(address, (socket) => this.acceptor.accept(socket));
+    this.listener = listener;
+    if (this.stopped) listener.close();
+    else this.pinging = every(platform.clock, tuning.pingMs, () => this.beat());
+    return listener.address;
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.pinging?.cancel();
+    this.listener?.close();
+    this.acceptor.clear();
+    for (const link of this.links.values()) {
+      link.dialler.stop();
+      link.session?.close();
+      link.session = undefined;
+      link.epoch = undefined;
+    }
+  }
+
+  /** The median of the nodes' wall clocks; of two middle ones the earlier, which expires less. */
+  timeMs(): number {
+    return Math.max(0, Math.floor(this.settings.platform.clock.monotonicMs() + this.clockOffsetMs));
+  }
+
+  /** Dials the node from now on, whenever it has an address and no session. */
+  reach(nodeId: NodeId): void {
+    const link = this.linkTo(nodeId);
+    if (!link.session && !this.stopped) link.dialler.start();
+  }
+
+  forget(link: Link): void {
+    link.dialler.stop();
+    this.links.delete(link.nodeId);
+    this.close(link, true);
+  }
+
+  /** Ends every session, because what our hello said is no longer true. */
+  reset(): void {
+    this.acceptor.clear();
+    for (const link of [...this.links.values()]) {
+      link.dialler.stop();
+      this.close(link, false);
+      this.reach(link.nodeId);
+    }
+  }
+
+  /** Tells the peers at once, rather than with the next ping. */
+  announceStatus(): void {
+    const status = this.events.status();
+    for (const link of this.links.values()) link.session?.sendStatus(status);
+  }
+
+  private linkTo(nodeId: NodeId): Link {
+    const known = this.links.get(nodeId);
+    if (known) return known;
+    const dialler = new Dialler(this.settings, {
+      address: () => this.gatekeeper.addressOf(nodeId),
+      introduce: () => this.introduce(nodeId),
+      judge: (theirs) => this.judge(theirs, true),
+      opened: (parts) => {
+        if (nodeId === JOIN_TARGET) this.links.delete(nodeId);
+        this.open(parts);
+      },
+      failed: (failure) => this.dialFailed(link, failure),
+    });
+    const link = new Link(nodeId, dialler);
+    this.links.set(nodeId, link);
+    return link;
+  }
+
+  private introduce(toNodeId: NodeId): HelloInput {
+    const memory = this.links.get(toNodeId)?.memory;
+    return { ...this.gatekeeper.introduce(), toNodeId, memory, status: this.events.status() };
+  }
+
+  private judge(theirs: Hello, dialled: boolean): Refusal | undefined {
+    const objection = this.gatekeeper.judge(theirs);
+    if (objection) return objection;
+    const { session } = this.links.get(theirs.nodeId) ?? {};
+    if (session?.hello.bootId !== theirs.bootId || session.dialled === dialled) return undefined;
+    // When two dials cross, both sides keep the lower node's. An older session is no crossing: the
+    // peer has given it up, and we have yet to notice.
+    const { pingMs, suspectMs } = this.settings.tuning;
+    const byLower = dialled === this.gatekeeper.nodeId < theirs.nodeId;
+    if (byLower || session.agePings * pingMs >= suspectMs) return undefined;
+    return refusal(RefusalReason.TRY_AGAIN, 'two dials crossed');
+  }
+
+  private open(parts: SessionParts): void {
+    const { platform, tuning } = this.settings;
+    const { hello } = parts;
+    const link = this.linkTo(hello.nodeId);
+    const restarted = link.hello?.bootId !== hello.bootId && (link.alive || link.inDoubt);
+    link.dialler.stop();
+    this.close(link, restarted);
+    link.session = new Session(tuning, parts, {
+      control: (message) => this.control(link, hello, message),
+      data: (header, body) => this.events.data(link, header, body),
+      broken: (reason, silent) => this.broken(link, reason, silent),
+    });
+    link.epoch = ++this.lastEpoch;
+    link.hello = hello;
+    link.inDoubt = false;
+    link.complaint = undefined;
+    if (hello.status) link.noteStatus(hello, hello.status, platform.clock.monotonicMs());
+    this.compareClocks();
+    platform.logger.info({ peer: link.nodeId }, 'linked to a peer');
+    this.gatekeeper.linked(link);
+    this.events.linkChanged(link, false);
+  }
+
+  private close(link: Link, crashed: boolean): void {
+    if (!link.session && !(crashed && link.inDoubt)) return;
+    link.session?.close();
+    link.session = undefined;
+    link.epoch = undefined;
+    link.inDoubt = !crashed;
+    this.events.linkChanged(link, crashed);
+  }
+
+  private broken(link: Link, reason: string, silent: boolean): void {
+    this.settings.platform.logger.warn({ peer: link.nodeId, reason }, 'lost the link to a peer');
+    const justOpened = link.session?.agePings === 0;
+    this.close(link, silent);
+    if (justOpened) link.dialler.startLater();
+    else link.dialler.start();
+  }
+
+  private control(link: Link, hello: Hello, message: Control): void {
+    if (message.kind !== 'status') {
+      this.gatekeeper.control(link, message);
+      return;
+    }
+    const { unfit, full } = link;
+    link.noteStatus(hello, message.status, this.settings.platform.clock.monotonicMs());
+    if (link.unfit !== unfit || link.full !== full) this.events.fitnessChanged(link);
+  }
+
+  private dialFailed(link: Link, { message, refusal, byPeer }: HandshakeFailure): void {
+    if (refusal?.reason === RefusalReason.TRY_AGAIN) return;
+    // Any failure will do, not only a refused connection: a proxy accepts first and closes then.
+    if (link.inDoubt) this.close(link, true);
+    if (link.complaint !== message) {
+      link.complaint = message;
+      const fields = { peer: link.nodeId, address: this.gatekeeper.addressOf(link.nodeId), reason: message };
+      if (refusal) this.settings.platform.logger.error(fields, 'a link to a peer was refused');
+      else this.settings.platform.logger.info(fields, 'cannot reach a peer yet');
+    }
+    if (refusal && byPeer) this.gatekeeper.refused(link.nodeId, refusal);
+  }
+
+  private acceptFailed({ message, refusal, byPeer }: HandshakeFailure, remoteAddress: string): void {
+    const { clock, logger } = this.settings.platform;
+    if (!refusal || byPeer || refusal.reason === RefusalReason.TRY_AGAIN) return;
+    if (clock.monotonicMs() < this.nextComplaintMs) return;
+    this.nextComplaintMs = clock.monotonicMs() + COMPLAINT_PAUSE_MS;
+    logger.warn({ remoteAddress, reason: message }, 'refused a peer connection');
+  }
+
+  private beat(): void {
+    this.events.beat();
+    const status = this.events.status();
+    for (const link of this.links.values()) link.session?.beat(status);
+    this.compareClocks();
+  }
+
+  private compareClocks(): void {
+    const { clock } = this.settings.platform;
+    const offsetsMs = [clock.wallMs() - clock.monotonicMs()];
+    for (const { clockOffsetMs } of this.links.values()) {
+      if (clockOffsetMs !== undefined) offsetsMs.push(clockOffsetMs);
+    }
+    offsetsMs.sort((left, right) => left - right);
+    this.clockOffsetMs = offsetsMs[(offsetsMs.length - 1) >> 1] ?? 0;
+  }
+}

@@ -1,0 +1,125 @@
+/**
+ * Mends damaged entries from any peer that holds them. Two entries with one index and term are the
+ * same entry, so no leader is needed and a leader can mend itself. Where that fails, as in a compacted
+ * range, the replica asks its leader for a snapshot; a damaged leader has handed over by then.
+ */
+import { encodeEntries } from '../../log/entry-format.ts';
+import type { Damage } from '../../log/types.ts';
+import { parseEntries } from '../groups/codec.ts';
+import type { Health, Range } from '../groups/generated/envelope.js';
+import type { Group } from '../groups/group.ts';
+import type { Node } from '../groups/node.ts';
+import { FrameError } from '../links/framing.ts';
+import type { Entry, Member, NodeId } from '../types.ts';
+
+export class Repairer {
+  private readonly node: Node;
+  private readonly damaged = new Set<Group>();
+  private running = false;
+
+  constructor(node: Node) {
+    this.node = node;
+  }
+
+  found(group: Group): void {
+    if (this.damaged.has(group)) return;
+    this.damaged.add(group);
+    group.changed();
+    this.report(group, false);
+    if (!this.running) void this.run();
+  }
+
+  /** The body of the answer to a peer's `fetch`. */
+  async serve(group: Group, { fromIndex, toIndex }: Range): Promise<Uint8Array[] | undefined> {
+    const { coldReads, tuning, platform } = this.node;
+    if (fromIndex > toIndex) return undefined;
+    const entries = await coldReads.run(() => group.tryRead(fromIndex, toIndex, tuning.chunkBytes));
+    return entries.length > 0 ? encodeEntries(platform.bytes, entries) : undefined;
+  }
+
+  reported(group: Group, from: NodeId, { replicaId, damaged, needsSnapshot }: Health): void {
+    if (damaged) group.damagedPeers = (group.damagedPeers ?? new Set()).add(from);
+    else group.damagedPeers?.delete(from);
+    group.changed();
+    const follower = group.raft?.followers.find(({ member }) => member.replicaId === replicaId)?.member;
+    if (needsSnapshot && follower && group.leading) void this.node.sender.send(group, follower, true);
+  }
+
+  private async run(): Promise<void> {
+    const { node } = this;
+    this.running = true;
+    while (this.damaged.size > 0) {
+      for (const group of [...this.damaged]) {
+        await this.mend(group).catch((error: unknown) => node.noteFailure(group, error, 'cannot mend a log'));
+        this.conclude(group);
+      }
+      if (this.damaged.size > 0) await node.pause(node.tuning.repairRetryMs);
+    }
+    this.running = false;
+  }
+
+  private conclude(group: Group): void {
+    const { logger, counters } = this.node.platform;
+    if (group.raft && group.log.damage.length > 0) {
+      this.report(group, true);
+      return;
+    }
+    this.damaged.delete(group);
+    if (!group.raft) return;
+    counters.add('repairs', 1);
+    logger.info({ groupId: group.groupId }, 'mended a damaged log');
+    group.changed();
+    this.report(group, false);
+  }
+
+  /** Goes on until no peer can help any further. */
+  private async mend(group: Group): Promise<void> {
+    const { log } = group;
+    for (const { nodeId } of this.peersOf(group)) {
+      for (let passed = 0; group.raft; ) {
+        const damage = log.damage[passed];
+        if (!damage) break;
+        if (damage.fromIndex <= log.base.index || !(await this.mendFrom(nodeId, group, damage))) passed++;
+      }
+    }
+  }
+
+  private async mendFrom(nodeId: NodeId, group: Group, { fromIndex, toIndex }: Damage): Promise<boolean> {
+    const { log, groupId } = group;
+    const body = await this.node.calls.call(nodeId, groupId, { fetch: { fromIndex, toIndex } });
+    const damage = log.damage.find((damage) => damage.fromIndex === fromIndex);
+    if (!body || !damage || !group.raft) return false;
+    const entries = this.parse(body);
+    const differing = entries.findIndex(
+      ({ index, term }, position) =>
+        index !== fromIndex + position || index > damage.toIndex || term !== log.termAt(index),
+    );
+    const matching = differing < 0 ? entries : entries.slice(0, differing);
+    return matching.length > 0 && log.repair(damage, matching);
+  }
+
+  private parse(body: Uint8Array): readonly Entry[] {
+    try {
+      return parseEntries(this.node.platform.bytes, body);
+    } catch (error) {
+      if (error instanceof FrameError) return [];
+      throw error;
+    }
+  }
+
+  private report(group: Group, needsSnapshot: boolean): void {
+    const { groupId, replicaId, log } = group;
+    const health = { replicaId, damaged: log.damage.length > 0, needsSnapshot };
+    for (const { nodeId } of this.peersOf(group)) this.node.post.send(nodeId, { groupId, health });
+  }
+
+  /** The leader is one even if a damaged log hides the membership that names it. */
+  private peersOf({ raft, replicaId }: Group): Pick<Member, 'nodeId' | 'replicaId'>[] {
+    if (!raft) return [];
+    const { leader, membership } = raft;
+    const members = [...membership.voters, ...membership.learners].filter(
+      (member) => member.nodeId !== leader?.nodeId,
+    );
+    return (leader ? [leader, ...members] : members).filter((member) => member.replicaId !== replicaId);
+  }
+}
