@@ -24,6 +24,11 @@ function deliverSome(group: Group): void {
   for (const packet of group.inFlight.splice(0, 1 + below(group, 4))) group.deliver(packet);
 }
 
+function carryOne(group: Group): void {
+  const transfer = group.transfers.shift();
+  if (transfer) group.carry(transfer);
+}
+
 function changeMembership(group: Group, leader: Peer): void {
   if (!leader.raft.mayChangeMembership) return;
   const { voters, learners } = leader.raft.membership;
@@ -49,7 +54,7 @@ const WORK: readonly [number, Action][] = [
   [25, (group, peer) => peer.log.sync(1 + below(group, 3))],
   [25, (_, peer) => peer.tick()],
   [5, (_, peer) => peer.loads.shift()?.()],
-  [3, (group) => group.transfers.splice(0, 1).forEach((transfer) => group.carry(transfer))],
+  [3, carryOne],
   [5, (group, peer) => group.noticeLinks([peer])],
   [15, (group, peer) => peer.leads && !peer.raft.transferring && peer.propose(`entry ${group.sent.length}`)],
   [4, (_, peer) => peer.read()],
