@@ -74,7 +74,7 @@ export async function forceRecovery(
     } else {
       // It may hold committed entries that the new voters lack, and would refuse to give them up.
       store.destroy(log);
-      store.create(descriptor);
+      store.create({ ...descriptor, founders: [] });
       emptied.push(descriptor.groupId);
     }
   }

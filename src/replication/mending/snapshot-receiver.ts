@@ -161,7 +161,6 @@ export class SnapshotReceiver {
       writer.install(keepTail, () => group.raft?.persisted(write));
     });
     if (!installed || !machine) return false;
-    applier.abandon();
     // A replica that only needed sound files may have applied more already, and must not go back.
     if (applier.index < snapshot.index) applier.restore(machine, snapshot);
     group.changed();
