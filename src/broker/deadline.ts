@@ -1,9 +1,5 @@
 import type { Clock } from '../platform/clock.ts';
-import type { Unsubscribe } from '../platform/emitter.ts';
-
-interface Watchable {
-  on(listener: () => void): Unsubscribe;
-}
+import type { Watchable } from './keyed-emitter.ts';
 
 /** The moment by which a request must be answered. */
 export class Deadline {
@@ -38,6 +34,14 @@ export class Deadline {
       };
       const stops = sources.map((source) => source.on(finish));
       const timer = this.clock.after(Math.min(atMostMs, this.remainingMs), finish);
+    });
+  }
+
+  /** Resolves when `work` does, or at the deadline. */
+  settle(work: Promise<unknown>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const timer = this.clock.after(this.remainingMs, resolve);
+      work.then(() => resolve(), reject).finally(() => timer.cancel());
     });
   }
 

@@ -1,4 +1,4 @@
-import type { Op, RequestId, Requests } from '../wire/requests.ts';
+import type { Op, Requests } from '../wire/requests.ts';
 import type { Results } from '../wire/results.ts';
 import type { Deadline } from './deadline.ts';
 import type { Session } from './session.ts';
@@ -25,7 +25,6 @@ export interface Principal {
 }
 
 export interface Call {
-  readonly id: RequestId;
   readonly session: Session;
   readonly principal: Principal;
   readonly deadline: Deadline;

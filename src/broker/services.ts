@@ -4,7 +4,7 @@ import type { BrokerPlatform } from '../platform/platform.ts';
 import type { Host, NodeId } from '../replication/types.ts';
 import type { FlotillaError } from '../wire/errors.ts';
 import type { SubscriptionEvent } from '../wire/events.ts';
-import type { StartPosition, SubscribeRequest } from '../wire/requests.ts';
+import type { Offsets, StartPosition, SubscribeRequest } from '../wire/requests.ts';
 import type { Deadline } from './deadline.ts';
 import type { Router } from './routing/router.ts';
 
@@ -96,6 +96,8 @@ export interface MemberFeed {
 /** One subscription's membership of a consumer group. */
 export interface GroupMember {
   readonly memberId: string;
+  /** The committed offsets of the partitions that a resuming member has kept. */
+  readonly kept: Offsets;
   /** The subscription's result has been sent: the feed may be used from now on. */
   start(): void;
   commit(partition: number, next: number, epoch: number | undefined, deadline: Deadline): Promise<void>;

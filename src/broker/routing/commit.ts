@@ -1,6 +1,12 @@
 import type { Replica } from '../../replication/types.ts';
 import { FlotillaError } from '../../wire/errors.ts';
 
+export function noLeader(what: string): FlotillaError {
+  return new FlotillaError('UNAVAILABLE', `${what} has no leader: is a majority of its brokers up?`, {
+    outcome: 'not-written',
+  });
+}
+
 export function notLeader(replica: Pick<Replica, 'groupId'>): FlotillaError {
   return new FlotillaError('UNAVAILABLE', `${replica.groupId} is changing its leader`, {
     outcome: 'not-written',

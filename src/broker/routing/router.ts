@@ -2,11 +2,12 @@
 // it fails with the outcome `unknown`, and only `callLeader` tries again.
 import protobuf from 'protobufjs/minimal.js';
 import type { Timer } from '../../platform/clock.ts';
-import { Emitter } from '../../platform/emitter.ts';
 import type { BrokerPlatform } from '../../platform/platform.ts';
 import type { GroupId, Host, NodeId } from '../../replication/types.ts';
 import { FlotillaError } from '../../wire/errors.ts';
 import { Deadline } from '../deadline.ts';
+import { KeyedEmitter, type Watchable } from '../keyed-emitter.ts';
+import { noLeader } from './commit.ts';
 import { fromFailure, toFailure } from './failure.ts';
 import { Envelope, type EnvelopeInput } from './generated/call.js';
 
@@ -41,16 +42,16 @@ export class Router {
   private readonly host: Host;
   private readonly handlers = new Map<string, Handler<Uint8Array, Uint8Array>>();
   private readonly pending = new Map<number, PendingCall>();
-  private readonly leaderWatchers = new Map<GroupId, Emitter>();
+  private readonly leaderWatchers = new KeyedEmitter<GroupId>();
   private nextCallId = 1;
-  private stopped = false;
+  stopped = false;
 
   constructor(platform: BrokerPlatform, host: Host) {
     this.platform = platform;
     this.host = host;
     host.received.on((from, message) => this.receive(from, message));
     host.peerChanged.on((nodeId) => this.failCalls((call) => call.nodeId === nodeId && this.isCutOff(call)));
-    host.leadershipChanged.on((groupId) => this.leaderWatchers.get(groupId)?.emit());
+    host.leadershipChanged.on((groupId) => this.leaderWatchers.emit(groupId));
   }
 
   /** Handlers start in the order of one caller's calls. They refuse by throwing a `FlotillaError`. */
@@ -89,7 +90,7 @@ export class Router {
     deadline: Deadline,
   ): Promise<Reply> {
     let doubtful = false;
-    let failure = new FlotillaError('UNAVAILABLE', `${groupId} has no leader: is a majority of brokers up?`);
+    let failure: FlotillaError | undefined;
     while (!deadline.passed && !this.stopped) {
       const leader = this.leaderOf(groupId);
       try {
@@ -101,7 +102,7 @@ export class Router {
       }
       if (this.leaderOf(groupId) === leader) await deadline.wait(RETRY_MS, this.leaderChanged(groupId));
     }
-    throw failure.withOutcome(doubtful ? 'unknown' : 'not-written');
+    throw (failure ?? noLeader(groupId)).withOutcome(doubtful ? 'unknown' : 'not-written');
   }
 
   leaderOf(groupId: GroupId): NodeId | undefined {
@@ -109,18 +110,8 @@ export class Router {
   }
 
   /** One group's share of `host.leadershipChanged`, so that thousands can wait cheaply. */
-  leaderChanged(groupId: GroupId): Pick<Emitter, 'on'> {
-    return {
-      on: (listener) => {
-        const watchers = this.leaderWatchers.get(groupId) ?? new Emitter();
-        this.leaderWatchers.set(groupId, watchers);
-        const stop = watchers.on(listener);
-        return () => {
-          stop();
-          if (this.leaderWatchers.get(groupId)?.size === 0) this.leaderWatchers.delete(groupId);
-        };
-      },
-    };
+  leaderChanged(groupId: GroupId): Watchable {
+    return this.leaderWatchers.of(groupId);
   }
 
   stop(): void {

@@ -1,0 +1,171 @@
+import { openStore } from '../log/store.ts';
+import type { StoreTuning } from '../log/tuning.ts';
+import type { Store } from '../log/types.ts';
+import type { BrokerPlatform } from '../platform/platform.ts';
+import { createHost } from '../replication/host.ts';
+import type { HostTuning } from '../replication/tuning.ts';
+import { type Host, type NodeId, type Replica, ROOT_GROUP, type StateMachine } from '../replication/types.ts';
+import { Access, type AccessOptions } from './access/access.ts';
+import { encodeAnnouncement } from './controller/announcement.ts';
+import { Controller } from './controller/controller.ts';
+import type { ControllerTuning } from './controller/tuning.ts';
+import { Coordinator } from './coordinator/coordinator.ts';
+import type { CoordinatorTuning } from './coordinator/settings.ts';
+import { roleOf } from './group-ids.ts';
+import { type OperationTable, operationTable } from './operations.ts';
+import { Maintenance } from './partition/maintenance.ts';
+import { Partitions } from './partition/partitions.ts';
+import { servePartitionCalls } from './routing/partition-calls.ts';
+import { Router } from './routing/router.ts';
+import { Surveyor } from './routing/survey.ts';
+import type { Catalog, NodeContext, PartitionDirectory } from './services.ts';
+import { type Door, Session, type SessionServices, type SessionSink } from './session.ts';
+import { partitionDirectory } from './subscriptions/directory.ts';
+import { PageCache } from './subscriptions/page-cache.ts';
+import { Reading } from './subscriptions/reading.ts';
+import { DEFAULT_PARTITION_TUNING, type PartitionTuning } from './tuning.ts';
+
+export interface BrokerTuning {
+  readonly store?: Partial<StoreTuning>;
+  readonly host?: Partial<HostTuning>;
+  readonly controller?: Partial<ControllerTuning>;
+  readonly coordinator?: Partial<CoordinatorTuning>;
+  readonly partition?: Partial<PartitionTuning>;
+}
+
+export interface BrokerOptions {
+  readonly nodeId: NodeId;
+  readonly dataPath: string;
+  /** Where WebSocket clients reach this broker. */
+  readonly url: string;
+  readonly kafkaAddress?: string;
+  readonly rack?: string;
+  readonly peerListen: string;
+  readonly peers?: ReadonlyMap<NodeId, string>;
+  readonly join?: string;
+  readonly peerSecret?: Uint8Array;
+  readonly access?: AccessOptions;
+  readonly tuning?: BrokerTuning;
+}
+
+/** One node, without its doors: the store, its Raft groups, and what they mean. */
+export class Broker {
+  readonly platform: BrokerPlatform;
+  readonly store: Store;
+  readonly host: Host;
+  readonly catalog: Catalog;
+  readonly partitions: Partitions;
+  readonly controller: Controller;
+  readonly coordinator: Coordinator;
+  readonly operations: OperationTable;
+  private readonly router: Router;
+  private readonly maintenance: Maintenance;
+  private readonly services: SessionServices;
+
+  /** Resolves once the data folder is recovered and the peer listener is open. See also `ready`. */
+  static async start(platform: BrokerPlatform, options: BrokerOptions): Promise<Broker> {
+    const store = await openStore(platform, options.dataPath, options.tuning?.store);
+    let broker: Broker | undefined;
+    try {
+      broker = new Broker(platform, store, options);
+      await broker.host.start(broker.machineFor.bind(broker));
+    } catch (error) {
+      broker?.host.stop();
+      await store.close();
+      throw error;
+    }
+    broker.controller.start();
+    broker.coordinator.start();
+    broker.maintenance.start();
+    return broker;
+  }
+
+  private constructor(platform: BrokerPlatform, store: Store, options: BrokerOptions) {
+    const { nodeId, url, kafkaAddress, rack, peerListen, peers, join } = options;
+    const tuning = { ...DEFAULT_PARTITION_TUNING, ...options.tuning?.partition };
+    const self = { id: nodeId, url, kafkaAddress, rack };
+    this.platform = platform;
+    this.store = store;
+    this.host = createHost(platform, store, {
+      nodeId,
+      peerListen,
+      peers,
+      join,
+      secret: options.peerSecret,
+      announcement: encodeAnnouncement(self),
+      tuning: options.tuning?.host,
+    });
+    this.router = new Router(platform, this.host);
+    const context: NodeContext = { platform, host: this.host, router: this.router };
+
+    this.controller = new Controller(context, {
+      self,
+      store,
+      partitions: () => directory,
+      tuning: options.tuning?.controller,
+    });
+    const { catalog } = this.controller;
+    this.catalog = catalog;
+    this.partitions = new Partitions(context, store, tuning);
+    this.maintenance = new Maintenance(context, catalog, this.partitions, tuning.maintenanceMs);
+    servePartitionCalls(this.router, this.partitions);
+
+    const pages = new PageCache(tuning.pageCacheBytes);
+    const reading = new Reading(
+      { ...context, catalog, partitions: this.partitions, pages, tuning },
+      new Surveyor(this.router, catalog),
+    );
+    const directory: PartitionDirectory = partitionDirectory(reading);
+    this.coordinator = new Coordinator(context, {
+      catalog,
+      partitions: directory,
+      tuning: options.tuning?.coordinator,
+    });
+    this.operations = operationTable(reading, this.controller, this.coordinator);
+    this.services = {
+      operations: this.operations,
+      access: new Access(platform, catalog, options.access ?? {}),
+      reading,
+      groups: this.coordinator.gateway,
+    };
+  }
+
+  /** In a cluster, and in touch with its controller. */
+  get ready(): boolean {
+    return !this.router.stopped && this.catalog.ready && (this.host.replica(ROOT_GROUP)?.linked ?? false);
+  }
+
+  openSession({ door, sink }: { door: Door; sink?: SessionSink }): Session {
+    return new Session(this.services, door, sink);
+  }
+
+  /** Hands this node's leaderships over. It goes on answering, by forwarding. */
+  resign(): Promise<void> {
+    return this.host.resign();
+  }
+
+  async stop(): Promise<void> {
+    this.maintenance.stop();
+    this.coordinator.stop();
+    this.controller.stop();
+    this.router.stop();
+    this.partitions.stop();
+    this.host.stop();
+    await this.store.close();
+  }
+
+  private machineFor(replica: Replica): StateMachine {
+    const role = roleOf(replica.groupId);
+    switch (role.kind) {
+      case 'controller':
+        return this.controller.machineFor(replica);
+      case 'coordinator':
+        return this.coordinator.machineFor(replica, role.shard);
+      case 'partition': {
+        const settings = this.catalog.topicById(role.topicId)?.settings;
+        if (settings !== undefined) replica.log.configure(settings);
+        return this.partitions.attach(replica, role.partition);
+      }
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import type { Clock, Timer } from '../../platform/clock.ts';
+import type { Replica, Term } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Deadline } from '../deadline.ts';
+import { notLeader } from '../routing/commit.ts';
+
+/** A waiting write costs memory beyond its bytes. */
+const OVERHEAD_BYTES = 1_024;
+
+interface Waiter {
+  readonly term: Term;
+  readonly sizeBytes: number;
+  readonly timer: Timer;
+  admit(): void;
+  reject(error: FlotillaError): void;
+}
+
+/** Holds writes back, in order, while their leader has no room or is handing over. */
+export class Admission {
+  private readonly clock: Clock;
+  private readonly maxWaitingBytes: number;
+  private readonly lines = new Map<Replica, Set<Waiter>>();
+  private waitingBytes = 0;
+  private scheduled = false;
+
+  constructor(clock: Clock, maxWaitingBytes: number) {
+    this.clock = clock;
+    this.maxWaitingBytes = maxWaitingBytes;
+  }
+
+  /** Calls `write` at a moment when the replica is writable in `term` and has room: at once, if it can. */
+  enter<Result>(
+    replica: Replica,
+    { term, sizeBytes }: { term: Term; sizeBytes: number },
+    deadline: Deadline,
+    write: () => Promise<Result>,
+  ): Promise<Result> {
+    if (!leadsIn(replica, term)) return Promise.reject(notLeader(replica));
+    if (!this.lines.has(replica) && replica.writable && replica.hasRoom(sizeBytes)) return write();
+    if (this.waitingBytes + sizeBytes > this.maxWaitingBytes) {
+      return Promise.reject(
+        overloaded(`${this.maxWaitingBytes} bytes of writes are waiting, which is the limit`),
+      );
+    }
+    return new Promise((resolve, reject) => {
+      const timer = this.clock.after(deadline.remainingMs, () => {
+        this.remove(replica, waiter);
+        reject(replica.writable ? overloaded('the partition had no room in time') : notLeader(replica));
+        this.review();
+      });
+      const waiter: Waiter = { term, sizeBytes, timer, reject, admit: () => resolve(write()) };
+      this.lines.set(replica, (this.lines.get(replica) ?? new Set<Waiter>()).add(waiter));
+      this.waitingBytes += sizeBytes + OVERHEAD_BYTES;
+    });
+  }
+
+  /** Room or roles have changed. The work is deferred, since the news comes from inside Raft. */
+  review(): void {
+    if (this.scheduled || this.lines.size === 0) return;
+    this.scheduled = true;
+    this.clock.defer(() => {
+      this.scheduled = false;
+      for (const [replica, line] of [...this.lines]) this.advance(replica, line);
+    });
+  }
+
+  stop(): void {
+    for (const [replica, line] of this.lines) {
+      for (const waiter of line) this.remove(replica, waiter).reject(notLeader(replica));
+    }
+  }
+
+  private advance(replica: Replica, line: Set<Waiter>): void {
+    const before = line.size;
+    for (const waiter of line) {
+      if (!leadsIn(replica, waiter.term)) this.remove(replica, waiter).reject(notLeader(replica));
+      else if (replica.writable && replica.hasRoom(waiter.sizeBytes)) this.remove(replica, waiter).admit();
+      else break;
+    }
+    // A partition that has had a turn goes to the back.
+    if (line.size < before && this.lines.delete(replica)) this.lines.set(replica, line);
+  }
+
+  private remove(replica: Replica, waiter: Waiter): Waiter {
+    const line = this.lines.get(replica);
+    line?.delete(waiter);
+    if (line?.size === 0) this.lines.delete(replica);
+    waiter.timer.cancel();
+    this.waitingBytes -= waiter.sizeBytes + OVERHEAD_BYTES;
+    return waiter;
+  }
+}
+
+function leadsIn(replica: Replica, term: Term): boolean {
+  return replica.leading && replica.term === term;
+}
+
+function overloaded(reason: string): FlotillaError {
+  return new FlotillaError('OVERLOADED', `the broker cannot keep up: ${reason}`, { outcome: 'not-written' });
+}

@@ -1,0 +1,26 @@
+import type { BrokerPlatform } from '../../platform/platform.ts';
+import type { GroupId, Replica, Term } from '../../replication/types.ts';
+import type { KeyedEmitter } from '../keyed-emitter.ts';
+import type { Admission } from './admission.ts';
+
+/** What all of a node's partitions share. */
+export interface PartitionContext {
+  readonly platform: BrokerPlatform;
+  readonly admission: Admission;
+  /** A partition applied entries, or its role changed. */
+  readonly changed: KeyedEmitter<GroupId>;
+  disksAreFull(replica: Replica): boolean;
+}
+
+/** One batch on its way to a partition's leader. */
+export interface Append {
+  /** Refused in any other, so that a batch that is late on its way cannot land behind its successors. */
+  readonly term: Term;
+  readonly batch: Uint8Array;
+  readonly requireKeys: boolean;
+  readonly expectedOffset: number | null;
+  /** Stands in for the batch's CRC where a broker chose the timestamps, as a retry will get others. */
+  readonly contentHash: number | null;
+  /** Kafka clients may pack a retry anew, so for them the sequence alone marks a duplicate. */
+  readonly anyContent: boolean;
+}

@@ -1,0 +1,117 @@
+import { DamageError } from '../../log/errors.ts';
+import { every, type Timer } from '../../platform/clock.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import { Deadline } from '../deadline.ts';
+import { partitionGroupId } from '../group-ids.ts';
+import type { Catalog, NodeContext, Topic, TopicSettings } from '../services.ts';
+import type { Partition } from './partition.ts';
+import type { Partitions } from './partitions.ts';
+
+type Chore = (partition: Partition, settings: TopicSettings) => Promise<void> | undefined;
+
+/** Applies topics' settings to this node's partitions: segment sizes, retention and compaction. */
+export class Maintenance {
+  private readonly context: NodeContext;
+  private readonly catalog: Catalog;
+  private readonly partitions: Partitions;
+  private readonly configured = new WeakSet<TopicSettings>();
+  private readonly intervalMs: number;
+  private timers: Timer[] = [];
+
+  constructor(context: NodeContext, catalog: Catalog, partitions: Partitions, intervalMs: number) {
+    this.intervalMs = intervalMs;
+    this.context = context;
+    this.catalog = catalog;
+    this.partitions = partitions;
+    catalog.changed.on(() => this.configure());
+  }
+
+  start(): void {
+    this.configure();
+    this.timers = [
+      this.repeat(hasRetention, (partition, settings) => this.expire(partition, settings)),
+      this.repeat(isCompacted, (partition, settings) => this.compact(partition, settings)),
+    ];
+  }
+
+  stop(): void {
+    for (const timer of this.timers.splice(0)) timer.cancel();
+  }
+
+  private configure(): void {
+    for (const topic of this.catalog.topics()) {
+      if (this.configured.has(topic.settings)) continue;
+      this.configured.add(topic.settings);
+      for (const partition of this.held(topic)) partition.replica.log.configure(topic.settings);
+    }
+  }
+
+  private repeat(wanted: (settings: TopicSettings) => boolean, chore: Chore): Timer {
+    const { clock } = this.context.platform;
+    const { intervalMs } = this;
+    let busy = false;
+    return every(clock, intervalMs, async () => {
+      if (busy) return;
+      const topics = [...this.catalog.topics()].filter(({ settings }) => wanted(settings));
+      if (topics.length === 0) return;
+      busy = true;
+      // Both chores destroy records, so neither may act on settings that have since been relaxed.
+      await this.catalog
+        .confirm(new Deadline(clock, intervalMs))
+        .then(() => this.sweep(topics, wanted, chore))
+        .catch(retryLater);
+      busy = false;
+    });
+  }
+
+  private async sweep(
+    topics: Topic[],
+    wanted: (settings: TopicSettings) => boolean,
+    chore: Chore,
+  ): Promise<void> {
+    for (const topic of topics) {
+      for (const partition of this.held(topic)) {
+        const settings = this.catalog.topicById(topic.id)?.settings;
+        if (settings === undefined || !wanted(settings) || this.timers.length === 0) break;
+        const work = chore(partition, settings);
+        if (work !== undefined) await work.catch(retryLater);
+      }
+    }
+  }
+
+  /** Retention is a replicated trim, so that the start is the same everywhere and never goes back. */
+  private expire(partition: Partition, settings: TopicSettings): Promise<void> | undefined {
+    const { replica, state } = partition;
+    if (!replica.writable || state.start === state.end) return undefined;
+    const trim = (offset: number): undefined => {
+      if (offset > partition.state.start) partition.command({ trimBefore: offset }).catch(retryLater);
+    };
+    const limits = { ...settings, nowMs: this.context.host.timeMs() };
+    const offset = replica.log.retentionOffset(limits, state.start, state.end);
+    return typeof offset === 'number' ? trim(offset) : offset.then(trim);
+  }
+
+  private compact({ replica }: Partition, { deleteRetentionMs }: TopicSettings): Promise<void> {
+    return replica.log.compact({ deleteRetentionMs, nowMs: this.context.host.timeMs() });
+  }
+
+  private *held(topic: Topic): Iterable<Partition> {
+    for (let number = 0; number < topic.partitionCount; number++) {
+      const partition = this.partitions.get(partitionGroupId(topic, number));
+      if (partition !== undefined) yield partition;
+    }
+  }
+}
+
+function hasRetention({ retentionMs, retentionBytes }: TopicSettings): boolean {
+  return retentionMs >= 0 || retentionBytes >= 0;
+}
+
+function isCompacted({ compact }: TopicSettings): boolean {
+  return compact;
+}
+
+/** A lost leadership or a damaged segment heals without us; the next sweep tries again. */
+function retryLater(error: unknown): void {
+  if (!(error instanceof FlotillaError || error instanceof DamageError)) throw error;
+}

@@ -1,0 +1,147 @@
+import { DamageError } from '../../log/errors.ts';
+import type { Read } from '../../log/types.ts';
+import type { Entry, Replica, StateMachine } from '../../replication/types.ts';
+import type { BatchHeader } from '../../wire/batch.ts';
+import { checkBatch } from '../../wire/batch-check.ts';
+import { RecordWalker } from '../../wire/batch-reader.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Page } from '../../wire/records.ts';
+import type { Deadline } from '../deadline.ts';
+import type { Watchable } from '../keyed-emitter.ts';
+import { offsetsRemoved } from '../offset-errors.ts';
+import { notLeader } from '../routing/commit.ts';
+import type { Append, PartitionContext } from './context.ts';
+import type { CommandInput } from './generated/partition.js';
+import { PartitionState } from './state.ts';
+import { Writer } from './writer.ts';
+
+/** This node's replica of one partition. What it reads is committed, but may lag the leader. */
+export class Partition implements StateMachine {
+  readonly replica: Replica;
+  readonly number: number;
+  state = new PartitionState();
+  private readonly context: PartitionContext;
+  private writer: Writer | undefined;
+  private releasedBefore = 0;
+
+  constructor(replica: Replica, number: number, context: PartitionContext) {
+    this.replica = replica;
+    this.number = number;
+    this.context = context;
+  }
+
+  get changed(): Watchable {
+    return this.context.changed.of(this.replica.groupId);
+  }
+
+  /** Resolves to the batch's first offset once it is committed. Calls take effect in their order. */
+  append(append: Append, deadline: Deadline): Promise<number> {
+    let header: BatchHeader;
+    try {
+      header = checkBatch(append.batch, append, this.context.platform.bytes);
+    } catch (error) {
+      if (!(error instanceof FlotillaError)) throw error;
+      return Promise.reject(error.withOutcome('not-written'));
+    }
+    const need = { term: append.term, sizeBytes: append.batch.length };
+    return this.context.admission.enter(this.replica, need, deadline, () =>
+      this.currentWriter().append(append, header),
+    );
+  }
+
+  /** Commands skip the queue for room: on a full disk they are what makes room. */
+  async command(command: CommandInput): Promise<void> {
+    if (!this.replica.writable) throw notLeader(this.replica);
+    await this.currentWriter().command(command);
+  }
+
+  /** The committed records from `offset` up to `limit`: at least one batch, then as many as fit. */
+  read(offset: number, limit: number, maxBytes: number): Read<Page> {
+    this.checkReadable(offset);
+    const through = Math.min(limit, this.state.end);
+    if (offset >= through) return this.pageOf([], offset, offset);
+    const entries = this.replica.log.readRecords(offset, through, maxBytes);
+    if (!(entries instanceof Promise)) return this.pageOf(entries, offset, through);
+    return entries.then(
+      (found) => {
+        // A trim during the read would otherwise pass for a hole left by compaction.
+        this.checkReadable(offset);
+        return this.pageOf(found, offset, through);
+      },
+      (error: unknown) => this.explain(error),
+    );
+  }
+
+  /** The first committed record whose timestamp is `timestampMs` or later. */
+  async findTimestamp(timestampMs: number): Promise<{ offset: number; timestamp: number } | undefined> {
+    for (let from = this.state.start; from < this.state.end; ) {
+      const entry = await this.replica.log
+        .findTimestamp(timestampMs, from, this.state.end)
+        .catch((error: unknown) => this.explain(error));
+      this.checkReadable(this.state.start);
+      if (entry === undefined) break;
+      const record = new RecordWalker(entry.payload, this.context.platform.bytes);
+      while (record.next()) {
+        const { offset, timestamp } = record;
+        if (offset >= this.state.start && timestamp >= timestampMs) return { offset, timestamp };
+      }
+      from = Math.max(entry.baseOffset + entry.offsetCount, this.state.start);
+    }
+    return undefined;
+  }
+
+  restore(state: Uint8Array): void {
+    this.state = PartitionState.decode(state);
+    this.writer = undefined;
+    this.releasedBefore = 0;
+  }
+
+  apply(entry: Entry): void {
+    this.state.apply(entry);
+  }
+
+  snapshot(): Uint8Array {
+    return this.state.encode();
+  }
+
+  applied(): void {
+    if (this.state.start > this.releasedBefore) {
+      this.releasedBefore = this.state.start;
+      this.replica.log.releaseBeforeOffset(this.state.start);
+    }
+    this.context.changed.emit(this.replica.groupId);
+  }
+
+  roleChanged(): void {
+    if (!this.replica.leading) this.writer = undefined;
+    this.context.admission.review();
+    this.context.changed.emit(this.replica.groupId);
+  }
+
+  private currentWriter(): Writer {
+    if (this.writer?.term !== this.replica.term)
+      this.writer = new Writer(this.replica, this.state, this.context);
+    return this.writer;
+  }
+
+  private checkReadable(offset: number): void {
+    if (this.state.sealed) throw new FlotillaError('TOPIC_DELETED', 'the topic was deleted');
+    if (this.replica.removed) throw notLeader(this.replica);
+    if (offset < this.state.start) throw offsetsRemoved(this.number, offset, this.state.start);
+  }
+
+  private pageOf(entries: readonly Entry[], offset: number, through: number): Page {
+    const last = entries.at(-1);
+    const next = last === undefined ? through : last.baseOffset + last.offsetCount;
+    const batches = entries.map((entry) => entry.payload);
+    return { partition: this.number, offset, next, end: this.state.end, batches };
+  }
+
+  private explain(error: unknown): never {
+    if (this.replica.removed) throw notLeader(this.replica);
+    if (!(error instanceof DamageError)) throw error;
+    const lost = { from: error.damage.fromOffset, to: error.damage.nextOffset };
+    const message = `offsets ${lost.from} to ${lost.to - 1} of partition ${this.number} are damaged on disk`;
+    throw new FlotillaError('DAMAGED', message, { partition: this.number, lost });
+  }
+}

@@ -1,0 +1,58 @@
+import type { Store } from '../../log/types.ts';
+import type { GroupId, Host, Replica } from '../../replication/types.ts';
+import { KeyedEmitter, type Watchable } from '../keyed-emitter.ts';
+import type { NodeContext } from '../services.ts';
+import type { PartitionTuning } from '../tuning.ts';
+import { Admission } from './admission.ts';
+import type { PartitionContext } from './context.ts';
+import { Partition } from './partition.ts';
+
+/** The partition replicas that this node holds. */
+export class Partitions {
+  private readonly host: Host;
+  private readonly context: PartitionContext;
+  private readonly machines = new WeakMap<Replica, Partition>();
+
+  constructor({ platform, host }: NodeContext, store: Store, tuning: PartitionTuning) {
+    const admission = new Admission(platform.clock, tuning.maxWaitingWriteBytes);
+    host.roomChanged.on(() => admission.review());
+    this.host = host;
+    this.context = {
+      platform,
+      admission,
+      changed: new KeyedEmitter(),
+      disksAreFull: (replica) => store.full || this.majorityIsFull(replica),
+    };
+  }
+
+  attach(replica: Replica, number: number): Partition {
+    const partition = new Partition(replica, number, this.context);
+    this.machines.set(replica, partition);
+    return partition;
+  }
+
+  get(groupId: GroupId): Partition | undefined {
+    const replica = this.host.replica(groupId);
+    return replica && this.machines.get(replica);
+  }
+
+  /** Also fires for a replica that comes to this node later. */
+  changed(groupId: GroupId): Watchable {
+    return this.context.changed.of(groupId);
+  }
+
+  stop(): void {
+    this.context.admission.stop();
+  }
+
+  private majorityIsFull({ membership: { voters } }: Replica): boolean {
+    let full = 0;
+    let usable = 0;
+    for (const { nodeId } of voters) {
+      const peer = this.host.peer(nodeId);
+      if (peer?.alive && peer.full) full++;
+      else if (peer?.alive) usable++;
+    }
+    return full > 0 && usable * 2 <= voters.length;
+  }
+}

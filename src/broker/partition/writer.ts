@@ -1,0 +1,128 @@
+// A leader's writes in one term. Batches are judged against the log's uncommitted tail too, or they
+// could not be pipelined; but an answer that rests on the tail is held until the tail commits.
+import { deferred } from '../../platform/deferred.ts';
+import type { Entry, Fate, Proposal, Replica, Term } from '../../replication/types.ts';
+import { type BatchHeader, stampBatch } from '../../wire/batch.ts';
+import type { FlotillaError } from '../../wire/errors.ts';
+import { lostLeadership, notLeader } from '../routing/commit.ts';
+import type { Append, PartitionContext } from './context.ts';
+import { Command, type CommandInput, type Producer } from './generated/partition.js';
+import { APPEND, afterBatch, judgeSequence, refuse, type Verdict } from './producers.ts';
+import type { PartitionState } from './state.ts';
+
+const MAX_PRODUCERS = 100_000;
+
+export class Writer {
+  readonly term: Term;
+  private readonly replica: Replica;
+  private readonly state: PartitionState;
+  private readonly context: PartitionContext;
+  /** The producers that have a batch in the tail, as they will be once it commits. */
+  private readonly tailProducers = new Map<number, Producer>();
+  /** Whether the last entry proposed commits, and with it all before. */
+  private tailCommits: Promise<boolean> = Promise.resolve(true);
+  private sealing = false;
+
+  constructor(replica: Replica, state: PartitionState, context: PartitionContext) {
+    this.term = replica.term;
+    this.replica = replica;
+    this.state = state;
+    this.context = context;
+  }
+
+  /** Resolves to the batch's first offset. The replica must be writable. */
+  append(append: Append, header: BatchHeader): Promise<number> {
+    const verdict = this.judge(append, header);
+    switch (verdict.kind) {
+      case 'append':
+        return this.appendNew(append, header);
+      case 'duplicate':
+        return this.answerDuplicate(verdict.offset);
+      case 'refuse':
+        return this.answerRefusal(verdict.error);
+    }
+  }
+
+  async command(command: CommandInput): Promise<void> {
+    this.sealing ||= command.seal === true;
+    const payload = Command.encode(command).finish();
+    if (!(await this.propose({ type: 'command', payload }).committed)) throw lostLeadership(this.replica);
+  }
+
+  private judge(append: Append, header: BatchHeader): Verdict {
+    if (this.sealing || this.state.sealed) return refuse('TOPIC_DELETED', 'the topic was deleted');
+    if (header.producerId >= 0) {
+      const producer = this.producer(header.producerId);
+      const contentHash = append.anyContent ? undefined : (append.contentHash ?? header.crc);
+      const verdict = judgeSequence(producer, header, contentHash);
+      if (verdict.kind !== 'append') return verdict;
+      if (producer === undefined && this.state.producers.size >= MAX_PRODUCERS) {
+        return refuse(
+          'OVERLOADED',
+          `the partition has ${MAX_PRODUCERS} active producers, which is the limit`,
+        );
+      }
+    }
+    const actual = this.replica.log.last.nextOffset;
+    if ((append.expectedOffset ?? actual) !== actual) {
+      return refuse('OFFSET_MISMATCH', `the next offset is ${actual}, not ${append.expectedOffset}`, {
+        actual,
+      });
+    }
+    if (this.context.disksAreFull(this.replica)) {
+      return refuse(
+        'DISK_FULL',
+        "the partition's brokers are out of disk space: trim or delete a topic, or add space",
+      );
+    }
+    return APPEND;
+  }
+
+  private async appendNew({ batch, contentHash }: Append, header: BatchHeader): Promise<number> {
+    const { clock, counters } = this.context.platform;
+    const startedMs = clock.monotonicMs();
+    stampBatch(batch, this.replica.log.last.nextOffset, this.term);
+    const { entry, committed } = this.propose({
+      type: 'records',
+      payload: batch,
+      offsetCount: header.count,
+      contentHash: contentHash ?? header.crc,
+    });
+    const { producerId } = header;
+    const producer = producerId < 0 ? undefined : afterBatch(this.producer(producerId), header, entry);
+    if (producer !== undefined) this.tailProducers.set(producerId, producer);
+
+    if (!(await committed)) throw lostLeadership(this.replica);
+    if (this.tailProducers.get(producerId) === producer) this.tailProducers.delete(producerId);
+    counters.add('producedRecords', header.count);
+    counters.add('producedBytes', batch.length);
+    counters.time('commit', clock.monotonicMs() - startedMs);
+    return entry.baseOffset;
+  }
+
+  private async answerDuplicate(offset: number): Promise<number> {
+    if (offset >= this.state.end && !(await this.tailCommits)) throw lostLeadership(this.replica);
+    return offset;
+  }
+
+  // A deposed leader would refuse on stale grounds, so it first proves that it still leads.
+  private async answerRefusal(error: FlotillaError): Promise<never> {
+    this.context.platform.counters.add('refusedWrites', 1);
+    if (error.retryable) throw error;
+    const sound =
+      (await this.tailCommits) && (await this.replica.confirm()) && this.replica.term === this.term;
+    if (sound) throw error;
+    throw error.outcome === 'unknown' ? lostLeadership(this.replica) : notLeader(this.replica);
+  }
+
+  private producer(id: number): Producer | undefined {
+    return this.tailProducers.get(id) ?? this.state.producers.get(id);
+  }
+
+  private propose(proposal: Proposal): { entry: Entry; committed: Promise<boolean> } {
+    const { promise, resolve } = deferred<boolean>();
+    const entry = this.replica.propose(proposal, (fate: Fate) => resolve(fate.kind === 'applied'));
+    this.tailCommits = promise;
+    return { entry, committed: promise };
+  }
+}

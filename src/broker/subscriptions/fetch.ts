@@ -1,0 +1,44 @@
+import { Emitter } from '../../platform/emitter.ts';
+import { MAX_BATCH_BYTES } from '../../wire/limits.ts';
+import type { Page } from '../../wire/records.ts';
+import type { FetchRequest } from '../../wire/requests.ts';
+import type { Call } from '../operation.ts';
+import { findTopic } from '../topic-lookup.ts';
+import { filterPage, recordTest } from './filter.ts';
+import { findPositions } from './positions.ts';
+import { type Reading, readPatiently } from './reading.ts';
+
+/** Time kept back from a long wait, to read what ends it. */
+const READ_SHARE = 0.1;
+
+export async function fetchPage(reading: Reading, request: FetchRequest, call: Call): Promise<Page> {
+  const { catalog, platform, tuning } = reading.context;
+  const { partition, offset } = request;
+  const { deadline } = call;
+  const topic = await findTopic(catalog, request, deadline);
+  const from = { offsets: { [partition]: offset } };
+  const [position] = await findPositions(reading, { topic, partitions: [partition], from }, deadline);
+
+  reading.views.checkRoom(1);
+  const changed = new Emitter();
+  const { view, close } = reading.views.watch(topic, partition, () => changed.emit());
+  try {
+    view.raiseEnd(position?.end ?? 0);
+    const patience = deadline.within(Math.min(request.waitMs ?? 0, deadline.remainingMs * (1 - READ_SHARE)));
+    while (offset >= view.end && view.failure === undefined && !patience.passed && !call.session.closed) {
+      await patience.wait(patience.remainingMs, changed, call.session.closing);
+    }
+    if (view.failure !== undefined) throw view.failure;
+    if (offset >= view.end) return { partition, offset, next: offset, end: view.end, batches: [] };
+
+    const maxBytes = Math.min(
+      request.maxBytes ?? tuning.pageBytes,
+      request.packed ? MAX_BATCH_BYTES : tuning.pageBytes,
+    );
+    const page = await readPatiently(() => view.read(offset, Number.POSITIVE_INFINITY, maxBytes), deadline);
+    const test = recordTest(undefined, call.session.principal.pins(topic.name, 'read'));
+    return filterPage({ ...page, end: Math.max(page.end, view.end) }, test, platform.bytes);
+  } finally {
+    close();
+  }
+}

@@ -1,0 +1,39 @@
+import type { Clock } from '../../platform/clock.ts';
+
+const BYTES_PER_TURN = 2 * 1024 * 1024;
+/** What a step costs at least, so that a turn also holds a bounded number of small ones. */
+const STEP_BYTES = 4_096;
+
+export interface Task {
+  /** Does one piece of work, and returns how many bytes it went through. */
+  step(): number;
+}
+
+/** Gives subscriptions a page each in turn, and yields often, so that no scan starves anything. */
+export class Scheduler {
+  private readonly clock: Clock;
+  private readonly ready = new Set<Task>();
+  private scheduled = false;
+
+  constructor(clock: Clock) {
+    this.clock = clock;
+  }
+
+  wake(task: Task): void {
+    this.ready.add(task);
+    if (this.scheduled) return;
+    this.scheduled = true;
+    this.clock.defer(() => this.run());
+  }
+
+  private run(): void {
+    let budgetBytes = BYTES_PER_TURN;
+    for (const task of this.ready) {
+      this.ready.delete(task);
+      budgetBytes -= Math.max(task.step(), STEP_BYTES);
+      if (budgetBytes <= 0) break;
+    }
+    if (this.ready.size > 0) this.clock.defer(() => this.run());
+    else this.scheduled = false;
+  }
+}
