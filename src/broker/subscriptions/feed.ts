@@ -173,8 +173,8 @@ export class Feed implements Task {
     if (this.cursors.get(cursor.partition) !== cursor) return;
     const { failure } = cursor.watch.view;
     // A cursor that has finished needs its partition no longer.
-    if (failure !== undefined && cursor.offset < cursor.limit) return this.output.fail(failure);
-    this.ready.add(cursor);
+    if (failure !== undefined && cursor.offset < cursor.limit) this.output.fail(failure);
+    else this.ready.add(cursor);
     this.wake();
   }
 

@@ -142,7 +142,10 @@ export class Subscription {
 
   private followCatalog(): void {
     const topic = this.reading.context.catalog.topicById(this.topic.id);
-    if (topic === undefined) return this.output.fail(topicDeleted(this.topic.name));
+    if (topic === undefined) {
+      this.output.fail(topicDeleted(this.topic.name));
+      return;
+    }
     const { partitions, until, group } = this.request;
     if (partitions !== undefined || until !== undefined || group !== undefined) return;
     while (this.partitionCount < topic.partitionCount) this.addUnconfirmed(this.partitionCount++, 0);

@@ -80,9 +80,9 @@ export class View {
 
   private review(): void {
     const local = this.context.partitions.get(this.groupId);
-    if (local?.state.sealed) return this.fail(topicDeleted(this.topic.name));
     if (local !== undefined) this.raiseEnd(local.state.end);
-    if (this.keepsUp(local)) this.setServed(true);
+    if (local?.state.sealed) this.fail(topicDeleted(this.topic.name));
+    else if (this.keepsUp(local)) this.setServed(true);
     else if (!this.relaying) void this.relay();
   }
 
