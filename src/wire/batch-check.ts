@@ -44,6 +44,9 @@ export function checkBatch(batch: Uint8Array, rules: BatchRules, tools: BatchToo
         `record ${position} has no key, which a compacted topic requires`,
       );
     }
+    if (walker.end - walker.start > MAX_BATCH_BYTES) {
+      throw new FlotillaError('RECORD_TOO_LARGE', `record ${position} expands past ${MAX_BATCH_BYTES} bytes`);
+    }
     if (walker.headerCount !== 0) walker.checkHeaders();
     checkTimestamp(walker.timestamp);
     if (walker.timestamp > maxTimestamp) maxTimestamp = walker.timestamp;

@@ -12,3 +12,7 @@ export const MAX_TIMEOUT_MS = 600_000;
 export const REMEMBERED_BATCHES = 5;
 export const MAX_BATCH_RECORDS = 1_000_000;
 export const MAX_RECORD_HEADERS = 10_000;
+/** How many requests one protobuf frame may carry. */
+export const MAX_FRAME_REQUESTS = 4096;
+/** Each field and list item of a request becomes an object, far larger than its bytes on the wire. */
+export const MAX_REQUEST_VALUES = 500_000;

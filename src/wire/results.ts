@@ -97,7 +97,8 @@ export interface SubscribeResult {
 
 export interface Results {
   auth: { readonly subject?: string; readonly expiresAt?: number };
-  ping: NoFields;
+  /** Who answered. `clusterId` is empty until the node is in a cluster. */
+  ping: { readonly broker: number; readonly clusterId: string };
 
   initProducer: { readonly producerId: number; readonly epoch: number };
   produce: {

@@ -1,0 +1,117 @@
+import { FlotillaError } from './errors.ts';
+import { recordToJson } from './json-records.ts';
+import { MAX_REQUEST_VALUES } from './limits.ts';
+import { PROTO_PROTOCOL } from './protocols.ts';
+import type { Op, Request, RequestId } from './requests.ts';
+import type { Results } from './results.ts';
+import { expected, type Field, FieldError, inside, isObject } from './schema/field.ts';
+import { tooManyValues } from './schema/proto-reader.ts';
+import type { Notice, SentPage } from './schema/replies.ts';
+import { OPS, REQUESTS, requestId, timeoutMs } from './schema/requests.ts';
+import { type Frame, type Incoming, Refusal, refused, type ServerCodec } from './server-codec.ts';
+
+/** One JSON object to a text frame. */
+export class JsonServerCodec implements ServerCodec<string> {
+  gatheredBytes = 0;
+  private frames: string[] = [];
+
+  split(frame: string | Uint8Array): Incoming[] {
+    if (typeof frame === 'string')
+      return [{ sizeBytes: frame.length, decode: () => decodeJsonRequest(frame) }];
+    const advice = `send JSON in text frames, or ask for the subprotocol ${PROTO_PROTOCOL}`;
+    return refused(new FlotillaError('INVALID_REQUEST', `the frame is binary: ${advice}`));
+  }
+
+  result<Which extends Op>(id: RequestId, op: Which, result: Results[Which]): void {
+    this.add(JSON.stringify({ id, result: op === 'produce' ? { ...result, leader: undefined } : result }));
+  }
+
+  notice(id: RequestId, notice: Notice): void {
+    this.add(JSON.stringify({ id, ...notice }));
+  }
+
+  error(id: RequestId | null, error: FlotillaError): void {
+    const { code, message, retryable, outcome, partition, actual, lost } = error;
+    this.add(JSON.stringify({ id, error: { code, message, retryable, outcome, partition, actual, lost } }));
+  }
+
+  /** The object's members, without its braces. */
+  encodePage({ partition, next, end, bytes, records = [] }: SentPage): string {
+    const list = JSON.stringify(records.map(recordToJson));
+    return `"partition":${partition},"next":${next},"end":${end},"bytes":${bytes ?? 0},"records":${list}`;
+  }
+
+  page(id: RequestId, as: 'event' | 'result', body: string): void {
+    const start = `{"id":${JSON.stringify(id)}`;
+    this.add(as === 'event' ? `${start},"event":"records",${body}}` : `${start},"result":{${body}}}`);
+  }
+
+  take(): Frame[] {
+    const { frames } = this;
+    this.frames = [];
+    this.gatheredBytes = 0;
+    return frames;
+  }
+
+  private add(frame: string): void {
+    this.frames.push(frame);
+    this.gatheredBytes += frame.length;
+  }
+}
+
+export function decodeJsonRequest(frame: string): Request | Refusal {
+  let id: RequestId | null = null;
+  let op: Op | undefined;
+  try {
+    const { id: givenId, op: givenOp, timeoutMs: givenTimeout, ...fields } = parseObject(frame);
+    op = OPS.find((known) => known === givenOp);
+    id = member('id', requestId, givenId);
+    if (op === undefined) throw inside('op', new FieldError(`must be one of ${OPS.join(', ')}`));
+    const timeout = member('timeoutMs', timeoutMs, givenTimeout);
+    const envelope = timeout === undefined ? { id, op } : { id, op, timeoutMs: timeout };
+    return Object.assign(REQUESTS[op].fromJson(fields), envelope) as Request;
+  } catch (error) {
+    return new Refusal(id ?? leadingId(frame, error), op, error);
+  }
+}
+
+function member<Value>(name: string, field: Field<Value>, json: unknown): Value {
+  try {
+    return field.fromJson(json);
+  } catch (error) {
+    throw inside(name, error);
+  }
+}
+
+function parseObject(frame: string): Readonly<Record<string, unknown>> {
+  if (frame.length > MAX_REQUEST_VALUES && countValues(frame) > MAX_REQUEST_VALUES) throw tooManyValues();
+  let json: unknown;
+  try {
+    json = JSON.parse(frame);
+  } catch {
+    // The parser's own message quotes the frame, which may hold a token.
+    throw new FieldError('is not valid JSON');
+  }
+  if (!isObject(json)) throw expected('a JSON object', json);
+  return json;
+}
+
+/** A request too large to parse is valid all the same, so its sender waits for an answer by id. */
+function leadingId(frame: string, error: unknown): RequestId | null {
+  if (!(error instanceof FlotillaError)) return null;
+  const match = /^\s*\{\s*"id"\s*:\s*(?:(\d{1,15})|"([^"\\]{0,128})")\s*,/.exec(frame.slice(0, 200));
+  return match?.[1] === undefined ? (match?.[2] ?? null) : Number(match[1]);
+}
+
+/** Commas and opening brackets outside strings: what `JSON.parse` would make an object for. */
+function countValues(frame: string): number {
+  let values = 0;
+  let quoted = false;
+  for (let at = 0; at < frame.length; at++) {
+    const character = frame[at];
+    if (character === '"') quoted = !quoted;
+    else if (quoted) at += character === '\\' ? 1 : 0;
+    else if (character === ',' || character === '[' || character === '{') values++;
+  }
+  return values;
+}

@@ -1,0 +1,145 @@
+import { FlotillaError } from './errors.ts';
+import { MAX_FRAME_REQUESTS } from './limits.ts';
+import { PROTO_PROTOCOL } from './protocols.ts';
+import type { Op, Request, RequestId } from './requests.ts';
+import type { Results } from './results.ts';
+import type { Message } from './schema/composites.ts';
+import { ERROR, FRAME_ITEM, ID, notices, ops, RECORDS, TIMEOUT } from './schema/envelope.ts';
+import { FieldError, inside } from './schema/field.ts';
+import { ProtoReader } from './schema/proto-reader.ts';
+import { ProtoWriter } from './schema/proto-writer.ts';
+import { errorBody, NOTICES, type Notice, RESULTS, type SentPage, sentPage } from './schema/replies.ts';
+import { REQUESTS, requestId, timeoutMs } from './schema/requests.ts';
+import { type Frame, type Incoming, Refusal, refused, type ServerCodec } from './server-codec.ts';
+
+type Chunks = readonly Uint8Array[];
+
+const encodedBody: Pick<Message<Chunks>, 'writeBody'> = {
+  writeBody(writer, chunks) {
+    for (const chunk of chunks) writer.raw(chunk);
+  },
+};
+
+/** Many requests, or many replies, to a binary frame. */
+export class ProtoServerCodec implements ServerCodec<Chunks> {
+  private writer = new ProtoWriter();
+
+  get gatheredBytes(): number {
+    return this.writer.sizeBytes;
+  }
+
+  /** Nothing in a frame runs unless all of it splits into requests. */
+  split(frame: string | Uint8Array): Incoming[] {
+    if (typeof frame === 'string') {
+      return refused(
+        new FlotillaError('INVALID_REQUEST', `the frame is text, but ${PROTO_PROTOCOL} is binary`),
+      );
+    }
+    try {
+      const reader = new ProtoReader(frame, 'server');
+      const requests: Incoming[] = [];
+      for (let number = reader.next(); number !== 0; number = reader.next()) {
+        if (number !== FRAME_ITEM) throw new Error('it is not a RequestFrame');
+        if (requests.length === MAX_FRAME_REQUESTS) {
+          throw new FlotillaError('LIMIT_EXCEEDED', `a frame holds at most ${MAX_FRAME_REQUESTS} requests`);
+        }
+        const bytes = reader.bytes();
+        requests.push({ sizeBytes: bytes.length, decode: () => decodeRequest(bytes) });
+      }
+      if (requests.length === 0) throw new Error('it holds no request');
+      return requests;
+    } catch (error) {
+      return refused(error);
+    }
+  }
+
+  result<Which extends Op>(id: RequestId, op: Which, result: Results[Which]): void {
+    this.add(id, ops.numberOf(op), RESULTS[op], result);
+  }
+
+  notice(id: RequestId, notice: Notice): void {
+    this.add(id, notices.numberOf(notice.event), NOTICES[notice.event] as Message<unknown>, notice);
+  }
+
+  error(id: RequestId | null, error: FlotillaError): void {
+    this.add(id, ERROR, errorBody, error);
+  }
+
+  encodePage(page: SentPage): Chunks {
+    const writer = new ProtoWriter();
+    sentPage.writeBody(writer, page);
+    return writer.finish();
+  }
+
+  page(id: RequestId, as: 'event' | 'result', body: Chunks): void {
+    this.add(id, as === 'event' ? RECORDS : ops.numberOf('fetch'), encodedBody, body);
+  }
+
+  take(): Frame[] {
+    if (this.gatheredBytes === 0) return [];
+    const frame = this.writer.finish();
+    this.writer = new ProtoWriter();
+    return [frame];
+  }
+
+  private add<Value>(
+    id: RequestId | null,
+    number: number,
+    type: Pick<Message<Value>, 'writeBody'>,
+    value: Value,
+  ): void {
+    const { writer } = this;
+    const before = writer.sizeBytes;
+    try {
+      writer.begin(FRAME_ITEM);
+      writer.integer(ID, Number(id));
+      writer.begin(number);
+      type.writeBody(writer, value);
+      writer.end();
+      writer.end();
+    } catch (error) {
+      // Half a reply would spoil the others in the frame.
+      writer.rewind(before);
+      throw error;
+    }
+  }
+}
+
+function decodeRequest(bytes: Uint8Array): Request | Refusal {
+  const reader = new ProtoReader(bytes, 'server');
+  let id: RequestId | null = null;
+  let op: Op | undefined;
+  let step: string | undefined;
+  try {
+    let timeout: number | undefined;
+    let fields: object | undefined;
+    for (let number = reader.next(); number !== 0; number = reader.next()) {
+      if (number === ID) {
+        step = 'id';
+        id = requestId.read(reader, undefined);
+      } else if (number === TIMEOUT) {
+        step = 'timeoutMs';
+        timeout = timeoutMs.read(reader, undefined);
+      } else {
+        if (op !== undefined) throw new FieldError('has more than one operation');
+        op = ops.nameOf(number);
+        if (op === undefined) throw new FieldError(`has an unknown field or operation, number ${number}`);
+        fields = REQUESTS[op].read(reader, undefined);
+      }
+      step = undefined;
+    }
+    if (id === null) throw new FieldError('needs an id of 1 or more');
+    if (fields === undefined) throw new FieldError('has no operation');
+    return Object.assign(
+      fields,
+      timeout === undefined ? { id, op } : { id, op, timeoutMs: timeout },
+    ) as Request;
+  } catch (error) {
+    // A bad timeout comes before the operation on the wire, so it cannot be ruled out as a write.
+    return new Refusal(
+      id,
+      step === 'timeoutMs' ? 'produce' : op,
+      step === undefined ? error : inside(step, error),
+    );
+  }
+}

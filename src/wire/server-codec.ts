@@ -1,0 +1,45 @@
+import type { FlotillaError } from './errors.ts';
+import type { Op, Request, RequestId } from './requests.ts';
+import type { Results } from './results.ts';
+import { invalidRequest } from './schema/field.ts';
+import type { Notice, SentPage } from './schema/replies.ts';
+
+export type Frame = string | readonly Uint8Array[];
+
+/** What stood where a request should have. */
+export class Refusal {
+  readonly id: RequestId | null;
+  readonly error: FlotillaError;
+
+  constructor(id: RequestId | null, op: Op | undefined, cause: unknown) {
+    const error = invalidRequest(cause);
+    this.id = id;
+    this.error = op === 'produce' ? error.withOutcome('not-written') : error;
+  }
+}
+
+export interface Incoming {
+  readonly sizeBytes: number;
+  /** Decoding waits until the request's turn, so that those which wait cost only their bytes. */
+  decode(): Request | Refusal;
+}
+
+/**
+ * One connection's encoding, from the server's side. Replies gather until `take`. `Body` is an
+ * encoded page, which any connection with the same encoding can send.
+ */
+export interface ServerCodec<Body> {
+  split(frame: string | Uint8Array): Incoming[];
+  /** For `fetch`, use `page`. */
+  result<Which extends Op>(id: RequestId, op: Which, result: Results[Which]): void;
+  notice(id: RequestId, notice: Notice): void;
+  error(id: RequestId | null, error: FlotillaError): void;
+  encodePage(page: SentPage): Body;
+  page(id: RequestId, as: 'event' | 'result', body: Body): void;
+  readonly gatheredBytes: number;
+  take(): Frame[];
+}
+
+export function refused(cause: unknown): Incoming[] {
+  return [{ sizeBytes: 0, decode: () => new Refusal(null, undefined, cause) }];
+}
