@@ -79,8 +79,7 @@ export class Writer {
   }
 
   private async appendNew({ batch, contentHash }: Append, header: BatchHeader): Promise<number> {
-    const { clock, counters } = this.context.platform;
-    const startedMs = clock.monotonicMs();
+    const { counters } = this.context.platform;
     stampBatch(batch, this.replica.log.last.nextOffset, this.term);
     const { entry, committed } = this.propose({
       type: 'records',
@@ -96,7 +95,6 @@ export class Writer {
     if (this.tailProducers.get(producerId) === producer) this.tailProducers.delete(producerId);
     counters.add('producedRecords', header.count);
     counters.add('producedBytes', batch.length);
-    counters.time('commit', clock.monotonicMs() - startedMs);
     return entry.baseOffset;
   }
 
