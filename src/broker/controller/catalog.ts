@@ -1,0 +1,134 @@
+import { Emitter } from '../../platform/emitter.ts';
+import type { GroupId, Host, NodeId } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Deadline } from '../deadline.ts';
+import { partitionGroupId } from '../group-ids.ts';
+import type { Watchable } from '../keyed-emitter.ts';
+import { RETRY_MS } from '../routing/router.ts';
+import type { BrokerAddress, Catalog } from '../services.ts';
+import type { ClusterState, KnownTopic } from './state/cluster-state.ts';
+import type { ControllerMachine } from './state/machine.ts';
+import { nodesOf } from './state/plans.ts';
+import { revocationKey } from './state/records.ts';
+
+function noController(): FlotillaError {
+  return new FlotillaError('UNAVAILABLE', 'the controller has no leader: is a majority of brokers up?');
+}
+
+export class LocalCatalog implements Catalog {
+  readonly changed = new Emitter();
+  /**
+   * Confirmed since its replica was attached. Until then the copy may be a replay, and older than
+   * a state that this node has already acted on.
+   */
+  current = false;
+  private readonly machine: ControllerMachine;
+  private readonly host: Host;
+  private readonly self: BrokerAddress;
+  private stopped = false;
+
+  constructor(machine: ControllerMachine, host: Host, self: BrokerAddress) {
+    this.self = self;
+    this.machine = machine;
+    this.host = host;
+    machine.changed.on(() => this.changed.emit());
+    machine.attached.on(() => {
+      this.current = false;
+    });
+  }
+
+  get state(): ClusterState {
+    return this.machine.state;
+  }
+
+  get ready(): boolean {
+    const record = this.state.broker(this.self.id);
+    return this.current && record?.diskId === this.host.diskId && record.url === this.self.url;
+  }
+
+  get coordinatorShards(): number {
+    return this.state.cluster.coordinatorShards;
+  }
+
+  topic(name: string): KnownTopic | undefined {
+    return visible(this.state.topicsByName.get(name));
+  }
+
+  topicById(id: string): KnownTopic | undefined {
+    return visible(this.state.topicsById.get(id));
+  }
+
+  topics(): KnownTopic[] {
+    return [...this.state.topicsById.values()].filter(visible);
+  }
+
+  replicasOf(topic: { readonly id: string }, partition: number): readonly NodeId[] {
+    return this.nodesOfGroup(partitionGroupId(topic, partition));
+  }
+
+  brokers(): readonly BrokerAddress[] {
+    return this.state.brokers
+      .filter((broker) => broker.url !== '')
+      .map(({ id, url, kafkaAddress, rack }) => ({
+        id,
+        url,
+        kafkaAddress: kafkaAddress || undefined,
+        rack: rack || undefined,
+      }));
+  }
+
+  isRevoked({ id, subject, issuedAtMs = 0 }: Parameters<Catalog['isRevoked']>[0]): boolean {
+    const { revocations } = this.state;
+    if (id !== undefined && revocations.has(revocationKey('token', id))) return true;
+    const revocation = subject === undefined ? undefined : revocations.get(revocationKey('subject', subject));
+    return revocation !== undefined && issuedAtMs <= revocation.revokedAtMs;
+  }
+
+  async confirm(deadline: Deadline): Promise<void> {
+    if (!(await this.tryConfirm(deadline))) throw noController();
+  }
+
+  /** False if no leader confirmed the copy in time. A cluster that is not yet set up confirms nothing. */
+  async tryConfirm(deadline: Deadline): Promise<boolean> {
+    const { machine } = this;
+    while (!deadline.passed && !this.stopped) {
+      const { replica } = machine;
+      const confirmed =
+        replica !== undefined && (await deadline.race(replica.confirm(), noController).catch(() => false));
+      if (confirmed && replica === machine.replica && this.coordinatorShards > 0) {
+        this.becomeCurrent();
+        return true;
+      }
+      await deadline.wait(RETRY_MS, machine.leaderChanged, this.changed);
+    }
+    return false;
+  }
+
+  /** False if the condition did not come to hold in time. */
+  async until(condition: () => boolean, deadline: Deadline, ...sources: Watchable[]): Promise<boolean> {
+    while (!condition()) {
+      if (deadline.passed || this.stopped) return false;
+      await deadline.wait(RETRY_MS, this.changed, ...sources);
+    }
+    return true;
+  }
+
+  stop(): void {
+    this.stopped = true;
+  }
+
+  private nodesOfGroup(groupId: GroupId): NodeId[] {
+    const plan = this.state.plans.get(groupId);
+    return plan === undefined ? [] : [...new Set(nodesOf([...plan.voters, ...plan.leaving]))];
+  }
+
+  private becomeCurrent(): void {
+    if (this.current) return;
+    this.current = true;
+    this.changed.emit();
+  }
+}
+
+function visible(topic: KnownTopic | undefined): KnownTopic | undefined {
+  return topic?.deleting ? undefined : topic;
+}

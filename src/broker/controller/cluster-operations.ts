@@ -1,0 +1,104 @@
+import type { NodeId } from '../../replication/types.ts';
+import type { Deadline } from '../deadline.ts';
+import type { Need, WireOperations } from '../operation.ts';
+import * as calls from './calls.ts';
+import { checkBrokerId, checkPeerAddress, existingBroker } from './decisions/brokers.ts';
+import { checkRevocation } from './decisions/revocations.ts';
+import { describeCluster } from './describe-cluster.ts';
+import { type FrontDesk, mostOf } from './front-desk.ts';
+import type { ProducerIds } from './producer-ids.ts';
+import { CLUSTER_SETTINGS, withChanges } from './settings.ts';
+
+export type ClusterOperations = WireOperations<
+  | 'initProducer'
+  | 'describeCluster'
+  | 'alterCluster'
+  | 'addBroker'
+  | 'removeBroker'
+  | 'drainBroker'
+  | 'undrainBroker'
+  | 'revokeToken'
+>;
+
+export function clusterOperations(desk: FrontDesk, producerIds: ProducerIds): ClusterOperations {
+  const { catalog, context } = desk;
+  const { host } = context;
+  const admin = { needs: (): Need[] => [{ on: 'cluster', action: 'admin' }], writes: true };
+
+  async function orderFor(method: typeof calls.DRAIN_BROKER, id: NodeId, deadline: Deadline): Promise<void> {
+    await catalog.confirm(deadline);
+    existingBroker(catalog.state, id);
+    await desk.order(method, { id }, deadline);
+  }
+
+  /** Whether the broker has no leadership left that another could take, and each has been taken. */
+  function hasHandedOver(id: NodeId, ledBefore: readonly string[]): boolean {
+    return ledBefore.every((groupId) => {
+      const leader = host.leadership(groupId)?.nodeId;
+      return !catalog.state.plans.has(groupId) || (leader !== undefined && leader !== id);
+    });
+  }
+
+  return {
+    initProducer: {
+      needs: () => [{ on: 'session' }],
+      run: async (_, { deadline }) => ({ producerId: await producerIds.take(deadline), epoch: 0 }),
+    },
+    describeCluster: {
+      needs: () => [{ on: 'cluster', action: 'describe' }],
+      async run(_, { deadline }) {
+        const confirmed = await desk.refresh(deadline);
+        return describeCluster(desk.situation, host.clusterId ?? '', confirmed);
+      },
+    },
+    alterCluster: {
+      ...admin,
+      async run({ config }, { deadline }) {
+        const settings = CLUSTER_SETTINGS.check(config);
+        await desk.order(calls.ALTER_CLUSTER, { settings }, deadline);
+        return { config: CLUSTER_SETTINGS.complete(withChanges(catalog.state.cluster.overrides, settings)) };
+      },
+    },
+    addBroker: {
+      ...admin,
+      async run({ broker, address }, { deadline }) {
+        checkBrokerId(broker);
+        checkPeerAddress(address);
+        await desk.order(calls.ADD_BROKER, { id: broker, address }, deadline);
+        return {};
+      },
+    },
+    removeBroker: {
+      ...admin,
+      async run({ broker }, { deadline }) {
+        await orderFor(calls.REMOVE_BROKER, broker, deadline);
+        return {};
+      },
+    },
+    drainBroker: {
+      ...admin,
+      async run({ broker }, { deadline }) {
+        const ledBefore = [...catalog.state.plans.values()]
+          .filter(({ groupId, voters }) => voters.length > 1 && host.leadership(groupId)?.nodeId === broker)
+          .map((plan) => plan.groupId);
+        await orderFor(calls.DRAIN_BROKER, broker, deadline);
+        await catalog.until(() => hasHandedOver(broker, ledBefore), mostOf(deadline));
+        return {};
+      },
+    },
+    undrainBroker: {
+      ...admin,
+      async run({ broker }, { deadline }) {
+        await orderFor(calls.UNDRAIN_BROKER, broker, deadline);
+        return {};
+      },
+    },
+    revokeToken: {
+      ...admin,
+      async run(request, { deadline }) {
+        await desk.order(calls.REVOKE, checkRevocation(request, host.timeMs()), deadline);
+        return {};
+      },
+    },
+  };
+}

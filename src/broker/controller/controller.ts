@@ -1,0 +1,86 @@
+// The controller on one broker. Every broker holds a replica of its Raft group, and so a catalog, and
+// a reconciler that acts on it. The one that leads the group also decides requests and keeps house.
+import type { Replica, StateMachine } from '../../replication/types.ts';
+import { Deadline } from '../deadline.ts';
+import type { BrokerAddress, NodeContext, PartitionDirectory } from '../services.ts';
+import { LocalCatalog } from './catalog.ts';
+import { Chore } from './chore.ts';
+import { type ClusterOperations, clusterOperations } from './cluster-operations.ts';
+import { Decider } from './decider.ts';
+import { Deleter } from './deleter.ts';
+import { FrontDesk } from './front-desk.ts';
+import { serveDecisions, serveQuestions } from './handlers.ts';
+import { ProducerIds } from './producer-ids.ts';
+import { Reconciler } from './reconciler.ts';
+import { ControllerMachine } from './state/machine.ts';
+import type { BrokerRecord } from './state/records.ts';
+import { Steward } from './steward.ts';
+import { type TopicOperations, topicOperations } from './topic-operations.ts';
+import { type ControllerTuning, DEFAULT_CONTROLLER_TUNING } from './tuning.ts';
+
+export interface ControllerOptions {
+  readonly self: BrokerAddress;
+  readonly partitions: () => PartitionDirectory;
+  readonly tuning?: Partial<ControllerTuning>;
+}
+
+export class Controller {
+  readonly catalog: LocalCatalog;
+  readonly operations: TopicOperations & ClusterOperations;
+  private readonly context: NodeContext;
+  private readonly machine = new ControllerMachine();
+  private readonly catchUp: Chore;
+  private readonly parts: readonly { stop(): void }[];
+  private peersFrom: readonly BrokerRecord[] = [];
+
+  constructor(context: NodeContext, options: ControllerOptions) {
+    const { machine } = this;
+    const { host, platform } = context;
+    const tuning = { ...DEFAULT_CONTROLLER_TUNING, ...options.tuning };
+    this.context = context;
+    machine.changed.on(() => this.setPeers());
+
+    const catalog = new LocalCatalog(machine, host, options.self);
+    const decider = new Decider(machine, host, tuning);
+    const reconciler = new Reconciler(platform.clock, host, machine, catalog, tuning.reconcileSlice);
+    const producerIds = new ProducerIds(context, tuning);
+    const desk = new FrontDesk(context, catalog, decider);
+    serveDecisions(context, decider);
+    serveQuestions(context, catalog, reconciler);
+    this.catalog = catalog;
+    this.operations = {
+      ...topicOperations(desk, options.partitions),
+      ...clusterOperations(desk, producerIds),
+    };
+
+    this.catchUp = new Chore(platform.clock, 0, async () => {
+      const confirmed = await catalog.tryConfirm(new Deadline(platform.clock, 3 * tuning.patienceMs));
+      if (confirmed) producerIds.stockUp();
+      return confirmed;
+    });
+    const steward = new Steward(context, machine, decider);
+    const deleter = new Deleter(context, machine, decider, options.partitions);
+    this.parts = [catalog, reconciler, producerIds, steward, deleter, this.catchUp];
+  }
+
+  start(): void {
+    // An invitation can replace this node's replica, and the new one has to catch up in its turn.
+    this.machine.attached.on(() => this.catchUp.request());
+    this.catchUp.request();
+  }
+
+  machineFor(replica: Replica): StateMachine {
+    return this.machine.attach(replica);
+  }
+
+  stop(): void {
+    for (const part of this.parts) part.stop();
+  }
+
+  private setPeers(): void {
+    const { brokers } = this.machine.state;
+    if (brokers === this.peersFrom || brokers.length === 0) return;
+    this.peersFrom = brokers;
+    this.context.host.setPeers(new Map(brokers.map((broker) => [broker.id, broker.peerAddress])));
+  }
+}

@@ -1,0 +1,125 @@
+import { FlotillaError } from '../../../wire/errors.ts';
+import { MAX_PARTITIONS } from '../../../wire/limits.ts';
+import { partitionGroupId } from '../../group-ids.ts';
+import { topicDeleted } from '../../topic-lookup.ts';
+import type { TopicCall } from '../generated/calls.js';
+import { placeGroups } from '../planner/place.ts';
+import { quote, withChanges } from '../settings.ts';
+import { foundingPlan, majorityOf } from '../state/plans.ts';
+import type { Change, Plan, TopicRecord } from '../state/records.ts';
+import { type Situation, sitesOf } from './situation.ts';
+
+const DEFAULT_REPLICAS = 3;
+
+export function checkTopicName(name: string): void {
+  if (!/^[A-Za-z0-9._-]{1,249}$/.test(name) || name === '.' || name === '..') {
+    throw new FlotillaError(
+      'INVALID_REQUEST',
+      `${quote(name)} is not a topic name: use 1 to 249 letters, digits, ".", "_" or "-", but not "." or ".." alone`,
+    );
+  }
+  if (name.startsWith('__')) {
+    throw new FlotillaError(
+      'INVALID_REQUEST',
+      `topic names that start with "__" are reserved: ${quote(name)}`,
+    );
+  }
+}
+
+export function checkCounts(counts: { readonly partitions?: number; readonly replicas?: number }): void {
+  for (const name of ['partitions', 'replicas'] as const) {
+    const count = counts[name];
+    if (count === undefined || (Number.isInteger(count) && count >= 1 && count <= MAX_PARTITIONS)) continue;
+    const most = name === 'partitions' ? MAX_PARTITIONS : 'the number of brokers';
+    throw new FlotillaError('INVALID_REQUEST', `${name} must be from 1 to ${most}, not ${count}`);
+  }
+}
+
+/** The caller chooses the id, which is how a repeated call is told from a rival's. */
+export function createTopic(situation: Situation, call: TopicCall): Change | undefined {
+  const { state } = situation;
+  if (state.topicsById.has(call.id) || state.deletedTopics.has(call.id)) return undefined;
+  const namesake = state.topicsByName.get(call.name);
+  if (namesake?.deleting) {
+    throw new FlotillaError('UNAVAILABLE', `topic ${quote(call.name)} is still being deleted`);
+  }
+  if (namesake !== undefined)
+    throw new FlotillaError('TOPIC_EXISTS', `topic ${quote(call.name)} exists already`);
+  const topic: TopicRecord = {
+    id: call.id,
+    name: call.name,
+    partitionCount: call.partitions || 1,
+    replicaCount: call.replicas || Math.min(DEFAULT_REPLICAS, state.staying.length),
+    overrides: withChanges({}, call.settings),
+    deleting: false,
+  };
+  checkRoom(situation, topic, 0);
+  return { topics: [topic], plans: placePartitions(situation, topic, 0) };
+}
+
+/** A new replica count is only recorded here. The planner then takes the partitions there, a few at a time. */
+export function alterTopic(situation: Situation, call: TopicCall): Change {
+  const before = situation.state.topicsById.get(call.id);
+  if (before === undefined || before.deleting) throw topicDeleted(call.name);
+  const topic: TopicRecord = {
+    ...before,
+    partitionCount: call.partitions || before.partitionCount,
+    replicaCount: call.replicas || before.replicaCount,
+    overrides: withChanges(before.overrides, call.settings),
+  };
+  if (topic.partitionCount < before.partitionCount) {
+    throw new FlotillaError(
+      'INVALID_REQUEST',
+      `topic ${quote(topic.name)} has ${before.partitionCount} partitions, and partitions cannot be taken away`,
+    );
+  }
+  checkRoom(situation, topic, before.partitionCount * before.replicaCount);
+  return { topics: [topic], plans: placePartitions(situation, topic, before.partitionCount) };
+}
+
+export function beginDeletion({ state }: Situation, topicId: string): Change | undefined {
+  const topic = state.topicsById.get(topicId);
+  return topic === undefined || topic.deleting ? undefined : { topics: [{ ...topic, deleting: true }] };
+}
+
+function checkRoom({ state, tuning }: Situation, topic: TopicRecord, replicasBefore: number): void {
+  const brokers = state.staying;
+  if (topic.replicaCount > brokers.length) {
+    throw new FlotillaError(
+      'INVALID_REQUEST',
+      `${topic.replicaCount} replicas need as many brokers, and the cluster has ${brokers.length}`,
+    );
+  }
+  const added = topic.partitionCount * topic.replicaCount - replicasBefore;
+  const held = state.brokers.reduce((sum, broker) => sum + state.replicaLoad.get(broker.id), 0);
+  if (added > 0 && held + added > brokers.length * tuning.maxReplicasPerBroker) {
+    throw new FlotillaError(
+      'LIMIT_EXCEEDED',
+      `${added} more replicas would pass the limit of ${tuning.maxReplicasPerBroker} partitions for each broker: add a broker or delete a topic`,
+    );
+  }
+}
+
+function placePartitions(situation: Situation, topic: TopicRecord, first: number): Plan[] {
+  const { state } = situation;
+  if (first === topic.partitionCount) return [];
+  const sites = sitesOf(situation).filter((site) => site.status !== 'leaving');
+  const alive = sites.filter((site) => site.status !== 'down').length;
+  const needed = majorityOf(topic.replicaCount);
+  if (alive < needed) {
+    throw new FlotillaError(
+      'UNAVAILABLE',
+      `${topic.replicaCount} replicas need ${needed} live brokers, not ${alive}`,
+    );
+  }
+  const { replicaLoad, leaderLoad } = state;
+  const groups = {
+    count: topic.partitionCount - first,
+    replicas: topic.replicaCount,
+    replicaLoad,
+    leaderLoad,
+  };
+  return placeGroups(sites, groups).map((nodes, number) =>
+    foundingPlan(partitionGroupId(topic, first + number), state.homesOf(nodes)),
+  );
+}

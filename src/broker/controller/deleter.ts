@@ -1,0 +1,74 @@
+// Finishes deletions, on whichever broker leads the controller. A broker with a stale catalog would
+// go on taking writes for a topic that is gone, so its name is not given up until none can.
+import { Deadline } from '../deadline.ts';
+import { partitionGroupId } from '../group-ids.ts';
+import type { NodeContext, PartitionDirectory, Topic } from '../services.ts';
+import { CATCH_UP } from './calls.ts';
+import { Chore, unlessRefused } from './chore.ts';
+import type { Decider } from './decider.ts';
+import type { ControllerMachine } from './state/machine.ts';
+
+export class Deleter {
+  private readonly context: NodeContext;
+  private readonly decider: Decider;
+  private readonly partitions: () => PartitionDirectory;
+  /** One for each topic, so that a topic that cannot be sealed holds up no other. */
+  private readonly chores = new Map<string, Chore>();
+  private stopped = false;
+
+  constructor(
+    context: NodeContext,
+    machine: ControllerMachine,
+    decider: Decider,
+    partitions: () => PartitionDirectory,
+  ) {
+    this.context = context;
+    this.decider = decider;
+    this.partitions = partitions;
+    machine.changed.on(() => this.findWork());
+    machine.leaderChanged.on(() => this.findWork());
+  }
+
+  stop(): void {
+    this.stopped = true;
+    for (const chore of this.chores.values()) chore.stop();
+  }
+
+  private findWork(): void {
+    if (!this.decider.leading || this.stopped) return;
+    const { state, tuning } = this.decider.situation;
+    for (const topic of state.topicsById.values()) {
+      if (!topic.deleting || this.chores.has(topic.id)) continue;
+      const chore = new Chore(this.context.platform.clock, tuning.retryMs, () => this.attempt(topic));
+      this.chores.set(topic.id, chore);
+      chore.request();
+    }
+  }
+
+  private async attempt(topic: Topic): Promise<boolean> {
+    if (this.decider.leading && this.decider.situation.state.topicsById.has(topic.id)) {
+      const unsealed = await this.partitions().seal(topic, this.patience(topic.partitionCount));
+      if (unsealed.length > 0 && !(await this.isOutOfReach(topic, unsealed))) return false;
+      await this.decider.decide(() => ({ deletedTopics: [topic.id] }));
+    }
+    this.chores.delete(topic.id);
+    return true;
+  }
+
+  /** A partition that has lost its majority for good cannot be sealed. It is enough that every broker knows. */
+  private async isOutOfReach(topic: Topic, unsealed: readonly number[]): Promise<boolean> {
+    const { router } = this.context;
+    if (unsealed.some((partition) => router.leaderOf(partitionGroupId(topic, partition)) !== undefined))
+      return false;
+    const joined = this.decider.situation.state.brokers.filter((broker) => broker.diskId !== '');
+    const deadline = this.patience(0);
+    const replies = await Promise.all(
+      joined.map(({ id }) => unlessRefused(router.call(id, CATCH_UP, {}, deadline))),
+    );
+    return !replies.includes(undefined);
+  }
+
+  private patience(extraMs: number): Deadline {
+    return new Deadline(this.context.platform.clock, 2 * this.decider.situation.tuning.patienceMs + extraMs);
+  }
+}

@@ -1,0 +1,63 @@
+import { type NodeId, ROOT_GROUP } from '../../replication/types.ts';
+import type { BrokerDescription, ClusterDescription } from '../../wire/results.ts';
+import { movesLeft } from './decisions/balance.ts';
+import { isAlive, isInSync, poolsOf, type Situation } from './decisions/situation.ts';
+import { Tally } from './planner/tally.ts';
+import { CLUSTER_SETTINGS } from './settings.ts';
+import { holdersOf, nodesOf } from './state/plans.ts';
+import type { BrokerRecord } from './state/records.ts';
+
+/** The cluster as this node sees it. A view that no leader has `confirmed` is never healthy. */
+export function describeCluster(
+  situation: Situation,
+  clusterId: string,
+  confirmed: boolean,
+): ClusterDescription {
+  const { state, host } = situation;
+  const pools = poolsOf(situation);
+  const leaders = new Tally<NodeId>();
+  const replicas = new Tally<NodeId>();
+  let leaderless = 0;
+  let underReplicated = 0;
+  for (const pool of [pools.controller, pools.coordinator, pools.partition]) {
+    for (const { groupId, wanted } of pool) {
+      const plan = state.plans.get(groupId);
+      const leadership = host.leadership(groupId);
+      if (plan === undefined) continue;
+      if (leadership === undefined) leaderless++;
+      else if (plan.voters.length < wanted || !isInSync(plan, leadership)) underReplicated++;
+      if (pool !== pools.partition) continue;
+      if (leadership !== undefined) leaders.add(leadership.nodeId, 1);
+      for (const nodeId of new Set(nodesOf(holdersOf(plan)))) replicas.add(nodeId, 1);
+    }
+  }
+  const brokers = state.brokers.map(
+    (broker): BrokerDescription => ({
+      id: broker.id,
+      url: broker.url,
+      alive: isAlive(situation, broker),
+      leaders: leaders.get(broker.id),
+      replicas: replicas.get(broker.id),
+      peerAddress: broker.peerAddress,
+      rack: broker.rack || null,
+      state: stateOf(broker),
+    }),
+  );
+  const allPresent = brokers.every((broker) => broker.alive && broker.url !== '');
+  return {
+    clusterId,
+    controller: confirmed ? (host.leadership(ROOT_GROUP)?.nodeId ?? null) : null,
+    healthy: confirmed && allPresent && leaderless + underReplicated === 0,
+    brokers,
+    leaderless,
+    underReplicated,
+    moving: movesLeft(situation, pools),
+    config: CLUSTER_SETTINGS.complete(state.cluster.overrides),
+  };
+}
+
+function stateOf({ diskId, leaving, drained }: BrokerRecord): BrokerDescription['state'] {
+  if (diskId === '') return 'joining';
+  if (leaving) return 'leaving';
+  return drained ? 'drained' : 'active';
+}

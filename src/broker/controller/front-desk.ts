@@ -1,0 +1,49 @@
+import { ROOT_GROUP } from '../../replication/types.ts';
+import type { Deadline } from '../deadline.ts';
+import type { Method } from '../routing/router.ts';
+import type { NodeContext } from '../services.ts';
+import type { LocalCatalog } from './catalog.ts';
+import type { Decider } from './decider.ts';
+import type { Situation } from './decisions/situation.ts';
+
+/** What the controller's operations share, on the broker that was asked. */
+export class FrontDesk {
+  readonly context: NodeContext;
+  readonly catalog: LocalCatalog;
+  private readonly decider: Decider;
+
+  constructor(context: NodeContext, catalog: LocalCatalog, decider: Decider) {
+    this.context = context;
+    this.catalog = catalog;
+    this.decider = decider;
+  }
+
+  get situation(): Situation {
+    return this.decider.situation;
+  }
+
+  /** Has the leader decide. Whether this node's catalog then came to show it in time. */
+  async order<Call>(
+    method: Method<Call, unknown, never, unknown>,
+    call: NoInfer<Call>,
+    deadline: Deadline,
+  ): Promise<boolean> {
+    await this.context.router.callLeader(ROOT_GROUP, method, call, deadline);
+    return this.catalog.tryConfirm(mostOf(deadline));
+  }
+
+  /** Brings the catalog up to date if that can be done promptly. */
+  async refresh(deadline: Deadline): Promise<boolean> {
+    return this.catalog.tryConfirm(this.briefly(deadline));
+  }
+
+  /** A wait for something that the answer can do without. */
+  briefly(deadline: Deadline, extraMs = 0): Deadline {
+    return mostOf(deadline).within(this.situation.tuning.patienceMs + extraMs);
+  }
+}
+
+/** Leaves time to answer after a wait that runs out. */
+export function mostOf(deadline: Deadline): Deadline {
+  return deadline.within(Math.floor(deadline.remainingMs * 0.8));
+}

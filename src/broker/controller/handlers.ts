@@ -1,0 +1,68 @@
+// The receiving end of the controller's calls.
+import type { Codec } from '../routing/router.ts';
+import type { NodeContext } from '../services.ts';
+import * as calls from './calls.ts';
+import type { LocalCatalog } from './catalog.ts';
+import type { Decider } from './decider.ts';
+import { addBroker, drainBroker, removeBroker, undrainBroker } from './decisions/brokers.ts';
+import { revoke } from './decisions/revocations.ts';
+import type { Situation } from './decisions/situation.ts';
+import { alterTopic, beginDeletion, createTopic } from './decisions/topics.ts';
+import { type GroupMembers, type GroupMembersInput, Nothing } from './generated/calls.js';
+import { reserveProducerIds } from './producer-ids.ts';
+import type { Reconciler } from './reconciler.ts';
+import { withChanges } from './settings.ts';
+import type { Change } from './state/records.ts';
+
+export function serveDecisions({ router }: NodeContext, decider: Decider): void {
+  function serve<Call>(
+    { name, request }: { readonly name: string; readonly request: Codec<never, Call> },
+    decision: (situation: Situation, call: Call) => Change | undefined,
+  ): void {
+    router.serve({ name, request, reply: Nothing }, async (call, deadline) => {
+      await decider.answer((situation) => decision(situation, call), deadline);
+      return {};
+    });
+  }
+
+  serve(calls.CREATE_TOPIC, createTopic);
+  serve(calls.ALTER_TOPIC, alterTopic);
+  serve(calls.DELETE_TOPIC, (situation, { id }) => beginDeletion(situation, id));
+  serve(calls.ADD_BROKER, addBroker);
+  serve(calls.REMOVE_BROKER, (situation, { id }) => removeBroker(situation, id));
+  serve(calls.DRAIN_BROKER, (situation, { id }) => drainBroker(situation, id));
+  serve(calls.UNDRAIN_BROKER, (situation, { id }) => undrainBroker(situation, id));
+  serve(calls.REVOKE, revoke);
+  serve(calls.ALTER_CLUSTER, ({ state: { cluster } }, { settings }) => ({
+    cluster: { ...cluster, overrides: withChanges(cluster.overrides, settings) },
+  }));
+  router.serve(calls.RESERVE_PRODUCERS, async (_, deadline) => {
+    const change = await decider.answer(reserveProducerIds, deadline);
+    const count = decider.situation.tuning.producerBlockSize;
+    return { firstId: (change?.cluster?.nextProducerId ?? count) - count, count };
+  });
+}
+
+export function serveQuestions(
+  { router, host }: NodeContext,
+  catalog: LocalCatalog,
+  reconciler: Reconciler,
+): void {
+  async function confirmMembers({ groupId, planVersion }: GroupMembers): Promise<GroupMembersInput[]> {
+    // With the plan in hand, this leader will not add back what the answer says is out.
+    reconciler.reconcile(groupId);
+    const replica = host.replica(groupId);
+    if (!replica?.leading || !(await replica.confirm())) return [];
+    const { voters, learners } = replica.membership;
+    return [{ groupId, planVersion, replicaIds: [...voters, ...learners].map((member) => member.replicaId) }];
+  }
+
+  router.serve(calls.CATCH_UP, async (_, deadline) => {
+    await catalog.confirm(deadline);
+    return {};
+  });
+  router.serve(calls.CONFIRM_MEMBERS, async ({ groups }, deadline) => {
+    await catalog.confirm(deadline);
+    return { groups: (await Promise.all(groups.map(confirmMembers))).flat() };
+  });
+}

@@ -1,0 +1,75 @@
+import { Emitter } from '../../platform/emitter.ts';
+import { ROOT_GROUP } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import { Deadline } from '../deadline.ts';
+import type { NodeContext } from '../services.ts';
+import { RESERVE_PRODUCERS } from './calls.ts';
+import { Chore } from './chore.ts';
+import type { Situation } from './decisions/situation.ts';
+import type { Change } from './state/records.ts';
+import type { ControllerTuning } from './tuning.ts';
+
+const IDS_PER_MS = 100;
+/** Keeps a clock that is far ahead from using up the ids. */
+const MAX_CLOCK_ID = 2 ** 52;
+
+/**
+ * Blocks also keep ahead of the clock. A controller that is restored from a backup has forgotten its
+ * latest blocks, and a partition would take a second producer with the same id for a retry of the first.
+ */
+export function reserveProducerIds({ state, host, tuning }: Situation): Change {
+  const firstId = Math.max(state.cluster.nextProducerId, Math.min(host.timeMs() * IDS_PER_MS, MAX_CLOCK_ID));
+  return { cluster: { ...state.cluster, nextProducerId: firstId + tuning.producerBlockSize } };
+}
+
+/** This node's stock of producer ids. It is filled ahead, so producers can start while the controller has no leader. */
+export class ProducerIds {
+  private readonly context: NodeContext;
+  private readonly tuning: ControllerTuning;
+  private readonly blocks: { nextId: number; readonly endId: number }[] = [];
+  private readonly refilled = new Emitter();
+  private readonly refill: Chore;
+
+  constructor(context: NodeContext, tuning: ControllerTuning) {
+    this.context = context;
+    this.tuning = tuning;
+    this.refill = new Chore(context.platform.clock, tuning.retryMs, () => this.reserve());
+  }
+
+  stockUp(): void {
+    if (this.isLow) this.refill.request();
+  }
+
+  async take(deadline: Deadline): Promise<number> {
+    for (;;) {
+      const [block] = this.blocks;
+      const id = block === undefined ? undefined : block.nextId++;
+      if (block !== undefined && block.nextId === block.endId) this.blocks.shift();
+      this.stockUp();
+      if (id !== undefined) return id;
+      if (deadline.passed) {
+        throw new FlotillaError('UNAVAILABLE', 'no producer id is at hand, and the controller has no leader');
+      }
+      await deadline.wait(deadline.remainingMs, this.refilled);
+    }
+  }
+
+  stop(): void {
+    this.refill.stop();
+  }
+
+  private get isLow(): boolean {
+    const stock = this.blocks.reduce((sum, block) => sum + block.endId - block.nextId, 0);
+    return stock <= this.tuning.producerBlockSize / 2;
+  }
+
+  private async reserve(): Promise<boolean> {
+    if (!this.isLow) return true;
+    const { platform, router } = this.context;
+    const deadline = new Deadline(platform.clock, 3 * this.tuning.patienceMs);
+    const { firstId, count } = await router.callLeader(ROOT_GROUP, RESERVE_PRODUCERS, {}, deadline);
+    this.blocks.push({ nextId: firstId, endId: firstId + count });
+    this.refilled.emit();
+    return true;
+  }
+}

@@ -1,0 +1,93 @@
+import { ClusterError } from '../../../replication/errors.ts';
+import { InvariantError, type Member } from '../../../replication/types.ts';
+import { type Seat, StoredChange } from './generated/change.js';
+import type { Change, Plan } from './records.ts';
+
+/** Raised only for a change that an older release would misread. */
+const FORMAT = 1;
+
+export function encodeChange(change: Change): Uint8Array {
+  const disks = new Map<string, number>();
+  const seats = (members: readonly Member[]): Seat[] =>
+    members.map(({ replicaId, nodeId, diskId }) => {
+      const disk = disks.get(diskId) ?? disks.size;
+      disks.set(diskId, disk);
+      return { replicaId, nodeId, disk };
+    });
+  const plans = change.plans?.map((plan) => ({
+    ...plan,
+    voters: seats(plan.voters),
+    learners: seats(plan.learners),
+    leaving: seats(plan.leaving),
+    founders: plan.founders === plan.voters ? [] : seats(plan.founders),
+  }));
+  return StoredChange.encode({ ...change, format: FORMAT, plans, disks: [...disks.keys()] }).finish();
+}
+
+export function decodeChange(bytes: Uint8Array): Change {
+  const stored = StoredChange.decode(bytes);
+  if (stored.format > FORMAT) {
+    throw new ClusterError(
+      'NEWER_FORMAT',
+      `the controller's state has format ${stored.format} and this release reads up to ${FORMAT}: upgrade this broker`,
+    );
+  }
+  const members = (seats: readonly Seat[]): Member[] =>
+    seats.map(({ replicaId, nodeId, disk }) => {
+      const diskId = stored.disks[disk];
+      if (diskId === undefined) throw new InvariantError('a seat names a listed disk', { nodeId, disk });
+      return { replicaId, nodeId, diskId };
+    });
+  const plans = stored.plans.map((plan): Plan => {
+    const voters = members(plan.voters);
+    return {
+      groupId: plan.groupId,
+      version: plan.version,
+      nextReplicaId: plan.nextReplicaId,
+      voters,
+      learners: members(plan.learners),
+      leaving: members(plan.leaving),
+      founders: plan.founders.length === 0 ? voters : members(plan.founders),
+    };
+  });
+  // Decoded messages inherit their defaults, which a spread would lose, so each is copied by name.
+  const { cluster } = stored;
+  return {
+    cluster:
+      cluster === null
+        ? undefined
+        : {
+            coordinatorShards: cluster.coordinatorShards,
+            nextProducerId: cluster.nextProducerId,
+            overrides: cluster.overrides,
+          },
+    brokers: stored.brokers.map((broker) => ({
+      id: broker.id,
+      peerAddress: broker.peerAddress,
+      claimedAddress: broker.claimedAddress,
+      diskId: broker.diskId,
+      url: broker.url,
+      kafkaAddress: broker.kafkaAddress,
+      rack: broker.rack,
+      drained: broker.drained,
+      leaving: broker.leaving,
+    })),
+    removedBrokers: stored.removedBrokers,
+    topics: stored.topics.map(({ id, name, partitionCount, replicaCount, overrides, deleting }) => ({
+      id,
+      name,
+      partitionCount,
+      replicaCount,
+      overrides,
+      deleting,
+    })),
+    deletedTopics: stored.deletedTopics,
+    plans,
+    revocations: stored.revocations.map(({ key, revokedAtMs, expiresAtMs }) => ({
+      key,
+      revokedAtMs,
+      expiresAtMs,
+    })),
+    lapsedRevocations: stored.lapsedRevocations,
+  };
+}

@@ -1,0 +1,253 @@
+import { randomId } from '../../platform/random.ts';
+import type { GroupId } from '../../replication/types.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Requests } from '../../wire/requests.ts';
+import type { PartitionDescription, Results, TopicDescription } from '../../wire/results.ts';
+import type { Deadline } from '../deadline.ts';
+import { partitionGroupId } from '../group-ids.ts';
+import type { Need, Operation, Principal, WireOperations } from '../operation.ts';
+import type { PartitionDirectory } from '../services.ts';
+import { findTopic, missingTopic, topicDeleted } from '../topic-lookup.ts';
+import { ALTER_TOPIC, CREATE_TOPIC, DELETE_TOPIC } from './calls.ts';
+import { isAlive, votersInSync } from './decisions/situation.ts';
+import { alterTopic, checkCounts, checkTopicName, createTopic } from './decisions/topics.ts';
+import { type FrontDesk, mostOf } from './front-desk.ts';
+import type { TopicCall } from './generated/calls.js';
+import { type Overrides, quote, TOPIC_SETTINGS } from './settings.ts';
+import type { KnownTopic } from './state/cluster-state.ts';
+import type { Change, TopicRecord } from './state/records.ts';
+
+export interface TopicOutline {
+  readonly partitions: number;
+  readonly replicas: number;
+  /** Every setting, defaults included. */
+  readonly config: Overrides;
+  /** The settings that were given a value. */
+  readonly overrides: Overrides;
+}
+
+export type TopicOperations = WireOperations<
+  'createTopic' | 'alterTopic' | 'deleteTopic' | 'describeTopic' | 'listTopics'
+> & {
+  /** For the Kafka door. The first two refuse as the real request would, and change nothing. */
+  readonly validateCreateTopic: Operation<Requests['createTopic'], TopicOutline>;
+  readonly validateAlterTopic: Operation<Requests['alterTopic'], TopicOutline>;
+  readonly outlineTopic: Operation<Requests['describeTopic'], TopicOutline>;
+};
+
+export function topicOperations(desk: FrontDesk, partitions: () => PartitionDirectory): TopicOperations {
+  const topics = new TopicAdministration(desk, partitions);
+  const admin = ({ name }: { readonly name: string }): Need[] => [{ on: 'topic', name, action: 'admin' }];
+  const describe = ({ name }: { readonly name: string }): Need[] => [
+    { on: 'topic', name, action: 'describe' },
+  ];
+  return {
+    createTopic: {
+      needs: admin,
+      writes: true,
+      run: (request, call) => topics.create(request, call.deadline),
+    },
+    alterTopic: { needs: admin, writes: true, run: (request, call) => topics.alter(request, call.deadline) },
+    deleteTopic: { needs: admin, writes: true, run: ({ name }, call) => topics.delete(name, call.deadline) },
+    describeTopic: {
+      needs: describe,
+      run: async ({ name }, { deadline }) => topics.describe(await topics.find(name, deadline), deadline),
+    },
+    listTopics: {
+      needs: () => [{ on: 'session' }],
+      run: (_, call) => topics.list(call.principal, call.deadline),
+    },
+    validateCreateTopic: {
+      needs: admin,
+      run: (request, call) => topics.validateCreate(request, call.deadline),
+    },
+    validateAlterTopic: {
+      needs: admin,
+      run: (request, call) => topics.validateAlter(request, call.deadline),
+    },
+    outlineTopic: {
+      needs: describe,
+      run: async ({ name }, call) => outline(await topics.find(name, call.deadline)),
+    },
+  };
+}
+
+class TopicAdministration {
+  private readonly desk: FrontDesk;
+  private readonly partitions: () => PartitionDirectory;
+
+  constructor(desk: FrontDesk, partitions: () => PartitionDirectory) {
+    this.desk = desk;
+    this.partitions = partitions;
+  }
+
+  async create(request: Requests['createTopic'], deadline: Deadline): Promise<TopicDescription> {
+    const call = this.createCall(request);
+    try {
+      return await this.describeAfter(call, await this.desk.order(CREATE_TOPIC, call, deadline), deadline);
+    } catch (error) {
+      if (!request.ifNotExists || !(error instanceof FlotillaError) || error.code !== 'TOPIC_EXISTS')
+        throw error;
+      return this.describeAfter(await this.find(request.name, deadline), true, deadline);
+    }
+  }
+
+  async alter(request: Requests['alterTopic'], deadline: Deadline): Promise<TopicDescription> {
+    const call = await this.alterCall(request, deadline);
+    return this.describeAfter(call, await this.desk.order(ALTER_TOPIC, call, deadline), deadline);
+  }
+
+  async validateCreate(request: Requests['createTopic'], deadline: Deadline): Promise<TopicOutline> {
+    const call = this.createCall(request);
+    await this.desk.catalog.confirm(deadline);
+    return outlineAfter(createTopic(this.desk.situation, call), call);
+  }
+
+  async validateAlter(request: Requests['alterTopic'], deadline: Deadline): Promise<TopicOutline> {
+    const call = await this.alterCall(request, deadline);
+    return outlineAfter(alterTopic(this.desk.situation, call), call);
+  }
+
+  /** Asking again while a deletion is under way waits for that one. */
+  async delete(name: string, deadline: Deadline): Promise<Results['deleteTopic']> {
+    const { catalog } = this.desk;
+    await catalog.confirm(deadline);
+    const id = catalog.state.topicsByName.get(name)?.id;
+    if (id === undefined) throw missingTopic(catalog, { topic: name });
+    await this.desk.order(DELETE_TOPIC, { id }, deadline);
+    if (await catalog.until(() => catalog.state.deletedTopics.has(id), mostOf(deadline))) return {};
+    throw new FlotillaError(
+      'TIMEOUT',
+      `topic ${quote(name)} is being deleted, which finishes once each partition has a majority, or the brokers that are down have been removed`,
+      { outcome: 'unknown' },
+    );
+  }
+
+  async list(principal: Principal, deadline: Deadline): Promise<Results['listTopics']> {
+    await this.desk.catalog.confirm(deadline);
+    const topics = this.desk.catalog
+      .topics()
+      .filter(({ name }) => principal.may({ on: 'topic', name, action: 'describe' }))
+      .map(({ name, id, partitionCount, replicaCount }) => ({
+        name,
+        id,
+        partitions: partitionCount,
+        replicas: replicaCount,
+      }));
+    return { topics: topics.sort((one, other) => (one.name < other.name ? -1 : 1)) };
+  }
+
+  /** The latest word on a topic if the controller has a leader, else this node's. */
+  async find(name: string, deadline: Deadline): Promise<KnownTopic> {
+    await this.desk.refresh(deadline);
+    return this.known(await findTopic(this.desk.catalog, { topic: name }, deadline));
+  }
+
+  async describe(topic: KnownTopic, deadline: Deadline): Promise<TopicDescription> {
+    const { catalog, context } = this.desk;
+    const survey = await this.partitions().survey(topic, this.desk.briefly(deadline, topic.partitionCount));
+    const partitions = survey.map((bounds, partition): PartitionDescription => {
+      const replicas = catalog.replicasOf(topic, partition).toSorted((one, other) => one - other);
+      const inSync = context.host.leadership(partitionGroupId(topic, partition))?.inSync ?? [];
+      return {
+        partition,
+        leader: bounds?.leader ?? null,
+        replicas,
+        inSync:
+          bounds === undefined ? [] : replicas.filter((id) => id === bounds.leader || inSync.includes(id)),
+        start: bounds?.start ?? null,
+        end: bounds?.end ?? null,
+      };
+    });
+    return { name: topic.name, id: topic.id, config: TOPIC_SETTINGS.complete(topic.overrides), partitions };
+  }
+
+  /** Waits for every partition's leader, and a little for its replicas, so that the topic can be used at once. */
+  private async describeAfter(
+    call: TopicReference,
+    isShown: boolean,
+    deadline: Deadline,
+  ): Promise<TopicDescription> {
+    if (!isShown) {
+      const message = `the change to topic ${quote(call.name)} was made, but this broker has not caught up with it`;
+      throw new FlotillaError('TIMEOUT', message, { outcome: 'unknown' });
+    }
+    const topic = this.known(call);
+    const { router } = this.desk.context;
+    await this.untilEach(topic, (groupId) => router.leaderOf(groupId) !== undefined, mostOf(deadline));
+    await this.untilEach(
+      topic,
+      (groupId) => this.isAtFullStrength(groupId, topic),
+      this.desk.briefly(deadline),
+    );
+    return this.describe(topic, deadline);
+  }
+
+  private async untilEach(
+    topic: KnownTopic,
+    holds: (groupId: GroupId) => boolean,
+    deadline: Deadline,
+  ): Promise<void> {
+    const { catalog, context } = this.desk;
+    for (let partition = 0; partition < topic.partitionCount; partition++) {
+      const groupId = partitionGroupId(topic, partition);
+      const isDone = (): boolean => holds(groupId) || catalog.topicById(topic.id) === undefined;
+      if (!isDone() && !(await catalog.until(isDone, deadline, context.router.leaderChanged(groupId))))
+        return;
+    }
+  }
+
+  private isAtFullStrength(groupId: GroupId, topic: KnownTopic): boolean {
+    const { situation } = this.desk;
+    const plan = situation.state.plans.get(groupId);
+    const leadership = situation.host.leadership(groupId);
+    if (plan?.voters.length !== topic.replicaCount || plan.leaving.length > 0 || leadership === undefined)
+      return false;
+    const inSync = votersInSync(plan, leadership);
+    return plan.voters.every(
+      ({ nodeId, diskId }) => inSync.includes(nodeId) || !isAlive(situation, { id: nodeId, diskId }),
+    );
+  }
+
+  private known({ id, name }: TopicReference): KnownTopic {
+    const topic = this.desk.catalog.topicById(id);
+    if (topic === undefined) throw topicDeleted(name);
+    return topic;
+  }
+
+  private createCall(request: Requests['createTopic']): TopicCall {
+    checkTopicName(request.name);
+    return { ...checked(request), id: randomId(this.desk.context.platform.random) };
+  }
+
+  private async alterCall(request: Requests['alterTopic'], deadline: Deadline): Promise<TopicCall> {
+    const call = checked(request);
+    await this.desk.catalog.confirm(deadline);
+    const topic = this.desk.catalog.topic(request.name);
+    if (topic === undefined) throw missingTopic(this.desk.catalog, { topic: request.name });
+    return { ...call, id: topic.id };
+  }
+}
+
+type TopicReference = Pick<TopicCall, 'id' | 'name'>;
+
+function checked(request: Requests['alterTopic']): Omit<TopicCall, 'id'> {
+  checkCounts(request);
+  const { name, partitions = 0, replicas = 0 } = request;
+  return { name, partitions, replicas, settings: TOPIC_SETTINGS.check(request.config) };
+}
+
+function outline({ partitionCount, replicaCount, overrides }: TopicRecord): TopicOutline {
+  return {
+    partitions: partitionCount,
+    replicas: replicaCount,
+    config: TOPIC_SETTINGS.complete(overrides),
+    overrides,
+  };
+}
+
+function outlineAfter(change: Change | undefined, { name }: TopicReference): TopicOutline {
+  const topic = change?.topics?.[0];
+  if (topic === undefined) throw topicDeleted(name);
+  return outline(topic);
+}
