@@ -38,9 +38,9 @@ export class ProtoReader {
 
   integer(signed = false): number {
     this.expect(VARINT);
-    const value: number | { toNumber(): number } = (
-      signed ? this.reader.sint64() : this.reader.int64()
-    ) as never;
+    const value = (signed ? this.reader.sint64() : this.reader.int64()) as unknown as
+      | number
+      | { toNumber(): number };
     return typeof value === 'number' ? value : value.toNumber();
   }
 

@@ -39,7 +39,7 @@ const subscription = requestId;
 const settingText = text(1, 1024);
 const spelt = (value: unknown): string =>
   settingText.fromJson(typeof value === 'number' || typeof value === 'boolean' ? String(value) : value);
-const setting = converted(settingText, { decode: spelt, encode: spelt, fromJson: spelt });
+const setting = converted<string, string>(settingText, { decode: spelt, encode: spelt, fromJson: spelt });
 /** In protobuf, the empty string stands for null. */
 const settingOrDefault = converted<string, string | null>(text(0, 1024), {
   decode: (value) => (value === '' ? null : value),

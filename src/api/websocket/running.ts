@@ -1,0 +1,113 @@
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Op, Request, RequestId } from '../../wire/requests.ts';
+import type { WebSocketTuning } from './tuning.ts';
+
+/** Writes have small replies. A query's may be large, and a waiting fetch may take minutes. */
+type Kind = 'signIn' | 'write' | 'query' | 'waitingFetch';
+
+const SMALL_REPLIES: readonly Op[] = ['produce', 'credit', 'commit', 'release', 'ping', 'unsubscribe'];
+/** What a running request holds besides its own bytes: promises, timers, a place in queues. */
+const OVERHEAD_BYTES = 2048;
+
+function kindOf(request: Request): Kind {
+  if (SMALL_REPLIES.includes(request.op)) return 'write';
+  if (request.op === 'auth') return 'signIn';
+  return request.op === 'fetch' && request.waitMs ? 'waitingFetch' : 'query';
+}
+
+/** One connection's requests that have started and have no answer yet, and its live subscriptions. */
+export class Running {
+  private readonly tuning: WebSocketTuning;
+  private readonly node: { runningBytes: number };
+  private readonly requests = new Map<RequestId, { readonly kind: Kind; readonly sizeBytes: number }>();
+  private readonly counts: Record<Kind, number> = { signIn: 0, write: 0, query: 0, waitingFetch: 0 };
+  private sizeBytes = 0;
+  private readonly subscriptions = new Set<RequestId>();
+  private readonly members = new Set<RequestId>();
+
+  constructor(tuning: WebSocketTuning, node: { runningBytes: number }) {
+    this.tuning = tuning;
+    this.node = node;
+  }
+
+  get signingIn(): boolean {
+    return this.counts.signIn > 0;
+  }
+
+  get hasMember(): boolean {
+    return this.members.size > 0;
+  }
+
+  /** Nothing runs that will end soon by itself. */
+  get idle(): boolean {
+    return this.requests.size === this.counts.waitingFetch;
+  }
+
+  /** An idle connection always has room, so that no other can starve it. */
+  hasRoomFor(request: Request): boolean {
+    const { maxRunningBytes, maxRunningBytesPerNode, maxRunningWrites, maxRunningQueries } = this.tuning;
+    if (this.idle) return true;
+    if (this.signingIn || this.sizeBytes >= maxRunningBytes) return false;
+    if (this.node.runningBytes >= maxRunningBytesPerNode) return false;
+    return kindOf(request) === 'write'
+      ? this.counts.write < maxRunningWrites
+      : this.counts.query < maxRunningQueries;
+  }
+
+  /** Returns why the request may not start, if so. */
+  start(request: Request, frameBytes: number): FlotillaError | undefined {
+    const kind = kindOf(request);
+    const { maxWaitingFetches } = this.tuning;
+    if (this.requests.has(request.id) || this.subscriptions.has(request.id)) {
+      return new FlotillaError(
+        'INVALID_REQUEST',
+        '"id" is in use by a request in flight or a live subscription',
+      );
+    }
+    if (kind === 'waitingFetch' && this.counts.waitingFetch >= maxWaitingFetches) {
+      return new FlotillaError(
+        'OVERLOADED',
+        `at most ${maxWaitingFetches} fetches may wait on one connection`,
+      );
+    }
+    const sizeBytes = frameBytes + OVERHEAD_BYTES;
+    this.requests.set(request.id, { kind, sizeBytes });
+    this.counts[kind]++;
+    this.charge(sizeBytes);
+    return undefined;
+  }
+
+  succeeded(request: Request): void {
+    this.ended(request.id);
+    if (request.op === 'unsubscribe') this.unsubscribed(request.subscription);
+    if (request.op !== 'subscribe') return;
+    this.subscriptions.add(request.id);
+    if (request.group !== undefined) this.members.add(request.id);
+  }
+
+  /** The request or the subscription with this id is over. */
+  ended(id: RequestId): void {
+    const request = this.requests.get(id);
+    if (request === undefined) {
+      this.unsubscribed(id);
+      return;
+    }
+    this.requests.delete(id);
+    this.counts[request.kind]--;
+    this.charge(-request.sizeBytes);
+  }
+
+  clear(): void {
+    for (const id of this.requests.keys()) this.ended(id);
+  }
+
+  private unsubscribed(id: RequestId): void {
+    this.subscriptions.delete(id);
+    this.members.delete(id);
+  }
+
+  private charge(sizeBytes: number): void {
+    this.sizeBytes += sizeBytes;
+    this.node.runningBytes += sizeBytes;
+  }
+}

@@ -1,0 +1,252 @@
+// One client on the WebSocket door. Requests pass from the inbox to the broker as room allows, and
+// replies wait in the outbox for the socket. Nothing is dropped when either side is slow: a full
+// inbox stops the reading of the socket, and a full outbox stops the subscriptions.
+import type { Broker } from '../../broker/broker.ts';
+import type { Session, SessionSink } from '../../broker/session.ts';
+import type { MessageSocket } from '../../platform/sockets.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { SubscriptionEvent } from '../../wire/events.ts';
+import { DEFAULT_TIMEOUT_MS, MAX_FRAME_BYTES } from '../../wire/limits.ts';
+import { CLOSE } from '../../wire/protocols.ts';
+import type { Page } from '../../wire/records.ts';
+import type { Op, Request, RequestId } from '../../wire/requests.ts';
+import type { Results } from '../../wire/results.ts';
+import { Refusal, type ServerCodec } from '../../wire/server-codec.ts';
+import { type Arrival, Inbox } from './inbox.ts';
+import { Liveness } from './liveness.ts';
+import { Outbox } from './outbox.ts';
+import { Running } from './running.ts';
+import type { WebSocketTuning } from './tuning.ts';
+import type { Turns, TurnTaker } from './turns.ts';
+
+/** Up to this much, requests wait without pausing the socket, whose pongs stay audible. */
+const INBOX_BYTES = 1024 * 1024;
+/** How long a client has to answer our close frame. */
+const CLOSING_MS = 2_000;
+
+export type DoorBroker = Pick<Broker, 'platform' | 'openSession'>;
+
+/** What all of a node's connections share. */
+export interface DoorContext {
+  readonly broker: DoorBroker;
+  readonly tuning: WebSocketTuning;
+  readonly turns: Turns;
+  runningBytes: number;
+  stopping: boolean;
+  closed(session: WebSocketSession): void;
+}
+
+export class WebSocketSession implements SessionSink, TurnTaker {
+  /** For how long the connection has held bytes without once getting clear of them. */
+  holdingMs = 0;
+  private readonly door: DoorContext;
+  private readonly socket: MessageSocket;
+  private readonly codec: ServerCodec<unknown>;
+  private readonly session: Session;
+  private readonly inbox = new Inbox();
+  private readonly running: Running;
+  private readonly outbox: Outbox<unknown>;
+  private readonly liveness: Liveness;
+  private paused = false;
+  private wasCongested = false;
+  private everSignedIn: boolean;
+  private signedOutMs = 0;
+  private partialBytes = 0;
+  private partialMs = 0;
+  private closingMs: number | undefined;
+
+  constructor(
+    door: DoorContext,
+    socket: MessageSocket,
+    codec: ServerCodec<unknown>,
+    encoded: Map<Page, unknown>,
+  ) {
+    const { broker, tuning } = door;
+    this.door = door;
+    this.socket = socket;
+    this.codec = codec;
+    this.running = new Running(tuning, door);
+    this.liveness = new Liveness(tuning, () => socket.ping());
+    this.outbox = new Outbox({
+      codec,
+      encoded,
+      socket,
+      tuning,
+      tools: broker.platform.bytes,
+      flushSoon: () => door.turns.flushSoon(this),
+      sent: (sizeBytes) => this.liveness.sent(sizeBytes),
+    });
+    this.session = broker.openSession({ door: 'websocket', sink: this });
+    this.everSignedIn = this.session.signedIn;
+    socket.listen({
+      message: (frame) => this.receive(frame),
+      receiving: (partialBytes) => this.receiving(partialBytes),
+      pong: () => this.liveness.pong(),
+      drain: () => {
+        this.holdingMs = 0;
+        door.turns.flushSoon(this);
+      },
+      close: () => {
+        this.leave();
+        door.closed(this);
+      },
+    });
+  }
+
+  get heldBytes(): number {
+    return this.partialBytes + this.inbox.heldBytes + this.outbox.unsentBytes;
+  }
+
+  get congested(): boolean {
+    this.wasCongested ||= this.outbox.congested;
+    return this.outbox.congested;
+  }
+
+  result(request: Request, result: Results[Op]): void {
+    this.running.succeeded(request);
+    this.everSignedIn ||= this.session.signedIn;
+    if (request.op === 'fetch') this.outbox.fetched(request.id, result as Page, request.packed ?? false);
+    else this.outbox.reply((codec) => codec.result(request.id, request.op, result));
+  }
+
+  event(request: Request<'subscribe'>, event: SubscriptionEvent): void {
+    if (event.event === 'ended' && request.group === undefined) this.running.ended(request.id);
+    if (event.event === 'records') this.outbox.records(request.id, event.page, request.packed ?? false);
+    else this.outbox.reply((codec) => codec.notice(request.id, event));
+  }
+
+  error(id: RequestId, error: FlotillaError): void {
+    this.running.ended(id);
+    this.refuse(id, error);
+  }
+
+  work(): void {
+    if (this.inbox.heldBytes > 0) this.door.turns.run(this, () => this.startNext());
+    const waitingBytes = this.inbox.heldBytes + (this.running.signingIn ? this.partialBytes : 0);
+    const pause =
+      waitingBytes > (this.everSignedIn ? INBOX_BYTES : this.door.tuning.maxFrameBytesBeforeSignIn);
+    if (pause === this.paused) return;
+    this.paused = pause;
+    if (pause) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  flush(): void {
+    if (this.session.closed) return;
+    this.liveness.member = this.running.hasMember;
+    this.outbox.flush();
+    if (this.wasCongested && !this.outbox.congested) {
+      this.wasCongested = false;
+      this.session.drained();
+    }
+    this.work();
+    if (this.door.stopping && this.running.idle && this.inbox.heldBytes === 0) {
+      this.end(CLOSE.shuttingDown, 'the node is shutting down');
+    }
+  }
+
+  tick(): void {
+    const { tickMs, signInMs, maxFrameMs } = this.door.tuning;
+    this.holdingMs = this.heldBytes === 0 ? 0 : this.holdingMs + tickMs;
+    if (this.closingMs !== undefined) {
+      this.closingMs += tickMs;
+      if (this.closingMs > CLOSING_MS) this.socket.close();
+      return;
+    }
+    this.signedOutMs = this.session.signedIn ? 0 : this.signedOutMs + tickMs;
+    if (this.partialBytes > 0 && !this.paused) this.partialMs += tickMs;
+    // A client that we do not read cannot be heard. If it does not read either, that is its doing.
+    const audible = !this.paused || this.outbox.unsentBytes >= this.door.tuning.maxUnsentBytes;
+    if (!audible) this.liveness.heard();
+
+    if (this.signedOutMs > signInMs) this.end(CLOSE.policy, `no valid token within ${signInMs} ms`);
+    else if (this.partialMs > maxFrameMs)
+      this.end(CLOSE.policy, `a frame took over ${maxFrameMs} ms to arrive`);
+    else if (audible && !this.liveness.tick()) this.drop('it answers no pings');
+    // A drain can go unreported, when the last bytes in the buffer were not ours.
+    else if (this.wasCongested || this.inbox.heldBytes > 0) this.door.turns.flushSoon(this);
+  }
+
+  /** Closes at once, without what is unsent. */
+  drop(reason: string): void {
+    const { remoteAddress } = this.socket;
+    this.door.broker.platform.logger.info({ remoteAddress, reason }, 'dropped a client');
+    this.leave();
+    this.socket.close();
+  }
+
+  private end(code: number, reason: string): void {
+    if (this.session.closed) return;
+    this.outbox.flush();
+    this.leave();
+    this.socket.end(code, reason);
+  }
+
+  private leave(): void {
+    this.closingMs ??= 0;
+    this.session.close();
+    this.running.clear();
+    this.inbox.clear();
+  }
+
+  private receiving(partialBytes: number): void {
+    this.liveness.heard();
+    this.partialBytes = partialBytes;
+    if (this.everSignedIn || partialBytes <= this.door.tuning.maxFrameBytesBeforeSignIn) return;
+    // Having been told to go, it keeps sending.
+    if (this.session.closed) this.socket.pause();
+    else if (this.accepts(partialBytes)) this.work();
+  }
+
+  private receive(frame: string | Uint8Array): void {
+    this.liveness.heard();
+    this.partialMs = 0;
+    if (this.outbox.unsentBytes === 0 && this.inbox.heldBytes === 0) this.holdingMs = 0;
+    if (this.session.closed || !this.accepts(frame.length)) return;
+    this.inbox.add(this.codec.split(frame), this.door.broker.platform.clock.monotonicMs());
+    this.work();
+  }
+
+  /** Ends the connection if the frame is too large. One that follows an `auth` may wait for its answer. */
+  private accepts(frameBytes: number): boolean {
+    const trusted = this.everSignedIn || this.running.signingIn || this.inbox.heldBytes > 0;
+    const limit = trusted ? MAX_FRAME_BYTES : this.door.tuning.maxFrameBytesBeforeSignIn;
+    if (frameBytes <= limit) return true;
+    this.end(CLOSE.tooLarge, `a frame may have ${limit} bytes${trusted ? '' : ' before sign-in'}`);
+    return false;
+  }
+
+  private startNext(): boolean {
+    if (this.outbox.unsentBytes >= this.door.tuning.maxUnsentBytes || this.running.signingIn) return false;
+    const arrival = this.inbox.first();
+    if (arrival === undefined) return false;
+    const { request } = arrival;
+    if (!(request instanceof Refusal) && !this.running.hasRoomFor(request)) return false;
+    this.inbox.removeFirst();
+    if (request instanceof Refusal) this.refuse(request.id, request.error);
+    else this.start(request, arrival);
+    return this.inbox.heldBytes > 0;
+  }
+
+  private start(request: Request, { sizeBytes, arrivedMs }: Arrival): void {
+    const waitedMs = Math.floor(this.door.broker.platform.clock.monotonicMs() - arrivedMs);
+    const timeoutMs = (request.timeoutMs ?? DEFAULT_TIMEOUT_MS) - waitedMs;
+    let refusal: FlotillaError | undefined;
+    if (this.door.stopping) refusal = new FlotillaError('UNAVAILABLE', 'this node is shutting down');
+    // Credit that is refused would leave its subscription waiting for ever.
+    else if (timeoutMs < 0 && request.op !== 'credit') {
+      refusal = new FlotillaError(
+        'OVERLOADED',
+        "the request's time ran out behind this connection's earlier ones",
+      );
+    } else refusal = this.running.start(request, sizeBytes);
+
+    if (refusal === undefined)
+      this.session.submit(waitedMs > 0 && timeoutMs >= 0 ? { ...request, timeoutMs } : request);
+    else this.refuse(request.id, request.op === 'produce' ? refusal.withOutcome('not-written') : refusal);
+  }
+
+  private refuse(id: RequestId | null, error: FlotillaError): void {
+    this.outbox.reply((codec) => codec.error(id, error));
+  }
+}

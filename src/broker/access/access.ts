@@ -1,0 +1,172 @@
+// Who a connection is, and what it may do. Every request of both doors passes `check` on the node
+// that it reached, before it is run or forwarded; brokers trust each other by the peer handshake.
+import type { Clock, Timer } from '../../platform/clock.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import type { Results } from '../../wire/results.ts';
+import { Deadline } from '../deadline.ts';
+import type { Need, Principal } from '../operation.ts';
+import type { Catalog } from '../services.ts';
+import { ANYONE, type Grant, isPinned, NOBODY, principalWith } from './grants.ts';
+
+/** What a token with a good signature says. */
+export interface Claims {
+  readonly id?: string;
+  readonly subject?: string;
+  readonly issuedAtMs?: number;
+  readonly expiresAtMs: number;
+  readonly grants: readonly Grant[];
+}
+
+export interface AccessOptions {
+  /** Rejects with a `FlotillaError`. Without it, authentication is off and anyone may do anything. */
+  readonly verify?: (token: string) => Promise<Claims>;
+}
+
+export interface SessionAccess {
+  readonly principal: Principal;
+  /** Always, while authentication is off. */
+  readonly signedIn: boolean;
+  /** A token that is refused leaves the earlier one in force. */
+  signIn(token: string): Promise<Results['auth']>;
+  /** Throws `UNAUTHENTICATED` or `FORBIDDEN`. */
+  check(needs: readonly Need[], honoursPins: boolean): void;
+  close(): void;
+}
+
+type Revocations = Pick<Catalog, 'ready' | 'changed' | 'isRevoked' | 'confirm'>;
+
+interface Authority {
+  readonly clock: Clock;
+  readonly catalog: Revocations;
+  readonly verify: NonNullable<AccessOptions['verify']>;
+}
+
+const CONFIRM_MS = 1_000;
+// The wall clock may step, so a long wait for expiry is taken in stages.
+const EXPIRY_CHECK_MS = 60_000;
+
+const OPEN_ACCESS: SessionAccess = {
+  principal: ANYONE,
+  signedIn: true,
+  signIn: () => Promise.resolve({}),
+  check: () => {},
+  close: () => {},
+};
+
+export class Access {
+  private readonly authority: Authority | undefined;
+
+  constructor({ clock }: { readonly clock: Clock }, catalog: Revocations, { verify }: AccessOptions) {
+    this.authority = verify && { clock, catalog, verify };
+  }
+
+  /** `changed` fires on sign-in, expiry and revocation. */
+  open(door: 'websocket' | 'kafka', changed: () => void): SessionAccess {
+    return this.authority === undefined ? OPEN_ACCESS : new TokenAccess(this.authority, door, changed);
+  }
+}
+
+class TokenAccess implements SessionAccess {
+  principal = NOBODY;
+  private readonly authority: Authority;
+  private readonly door: 'websocket' | 'kafka';
+  private readonly changed: () => void;
+  private claims: Claims | undefined;
+  private whyNot = 'this cluster needs a token: sign in first';
+  private expiry: Timer | undefined;
+  private stopWatching: (() => void) | undefined;
+  /** Only the latest sign-in may take effect, and none after `close`. */
+  private attempt = 0;
+
+  constructor(authority: Authority, door: 'websocket' | 'kafka', changed: () => void) {
+    this.authority = authority;
+    this.door = door;
+    this.changed = changed;
+  }
+
+  get signedIn(): boolean {
+    return this.claims !== undefined;
+  }
+
+  async signIn(token: string): Promise<Results['auth']> {
+    const { clock, catalog, verify } = this.authority;
+    const attempt = ++this.attempt;
+    const claims = await verify(token);
+    // A revocation that was acknowledged must be known here. But writes go on while the controller
+    // has no leader, so then this node's copy has to do.
+    await catalog.confirm(new Deadline(clock, CONFIRM_MS)).catch((error: unknown) => {
+      if (!(error instanceof FlotillaError)) throw error;
+    });
+    if (!catalog.ready)
+      throw new FlotillaError('UNAVAILABLE', 'this node does not yet know which tokens are revoked');
+    if (attempt !== this.attempt)
+      throw new FlotillaError('ABORTED', 'a later sign-in took the place of this one');
+    const lapse = this.lapseOf(claims);
+    if (lapse !== undefined) throw new FlotillaError('UNAUTHENTICATED', lapse);
+
+    this.forget();
+    this.claims = claims;
+    // Kafka's fetches carry whole batches and its producers choose partitions: no pin could hold.
+    this.principal = principalWith(
+      claims.grants.filter((grant) => this.door !== 'kafka' || !isPinned(grant)),
+    );
+    this.stopWatching = catalog.changed.on(() => this.review());
+    this.awaitExpiry(claims);
+    this.changed();
+    return { subject: claims.subject, expiresAt: claims.expiresAtMs };
+  }
+
+  check(needs: readonly Need[], honoursPins: boolean): void {
+    if (needs.length === 0) return;
+    // A timer may be late, and a request must not slip through before it.
+    const lapse = this.claims === undefined ? this.whyNot : this.lapseOf(this.claims);
+    if (lapse !== undefined) throw new FlotillaError('UNAUTHENTICATED', lapse);
+    for (const need of needs) {
+      if (need.on === 'session') continue;
+      const resource = need.on === 'cluster' ? 'the cluster' : `${need.on} ${JSON.stringify(need.name)}`;
+      if (!this.principal.may(need)) {
+        throw new FlotillaError('FORBIDDEN', `the token does not allow "${need.action}" on ${resource}`);
+      }
+      if (honoursPins || need.on !== 'topic' || (need.action !== 'read' && need.action !== 'write')) continue;
+      if (this.principal.pins(need.name, need.action) !== undefined) {
+        throw new FlotillaError(
+          'FORBIDDEN',
+          `this needs all of ${resource}, and the token is pinned to some keys`,
+        );
+      }
+    }
+  }
+
+  close(): void {
+    this.attempt++;
+    this.forget();
+  }
+
+  private lapseOf(claims: Claims): string | undefined {
+    if (this.authority.clock.wallMs() >= claims.expiresAtMs) return 'the token has expired';
+    return this.authority.catalog.isRevoked(claims) ? 'the token was revoked' : undefined;
+  }
+
+  private awaitExpiry(claims: Claims): void {
+    const { clock } = this.authority;
+    this.expiry = clock.after(Math.min(EXPIRY_CHECK_MS, claims.expiresAtMs - clock.wallMs()), () => {
+      this.review();
+      if (this.claims === claims) this.awaitExpiry(claims);
+    });
+  }
+
+  private review(): void {
+    const lapse = this.claims && this.lapseOf(this.claims);
+    if (lapse === undefined) return;
+    this.whyNot = lapse;
+    this.forget();
+    this.changed();
+  }
+
+  private forget(): void {
+    this.claims = undefined;
+    this.principal = NOBODY;
+    this.expiry?.cancel();
+    this.stopWatching?.();
+  }
+}

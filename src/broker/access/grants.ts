@@ -1,0 +1,95 @@
+import { FlotillaError } from '../../wire/errors.ts';
+import { list } from '../../wire/schema/collections.ts';
+import { message, optional } from '../../wire/schema/composites.ts';
+import { FieldError, inside } from '../../wire/schema/field.ts';
+import { choice, flag, text } from '../../wire/schema/scalars.ts';
+import { encodeText } from '../../wire/text.ts';
+import type { Action, KeyPin, Need, Principal } from '../operation.ts';
+
+/** Names one of `topic`, `group` and `cluster`. A pattern is a name, or a prefix and `*`. */
+export interface Grant {
+  /** None implies another. */
+  readonly allow: readonly Action[];
+  readonly topic?: string;
+  readonly group?: string;
+  readonly cluster?: boolean;
+  /** Pins a topic grant's reads and writes to one key, or to the keys that begin so. */
+  readonly key?: string;
+  readonly keyPrefix?: string;
+}
+
+const MAX_GRANTS = 256;
+const words = optional(text(1, 1024));
+
+// An unknown field is refused, since a misspelt `key` would open the whole topic.
+const grantList = list(
+  message<Grant>({
+    allow: list(choice('read', 'write', 'admin'), 1),
+    topic: words,
+    group: words,
+    cluster: optional(flag),
+    key: words,
+    keyPrefix: words,
+  }),
+  0,
+  MAX_GRANTS,
+);
+
+/** Throws `INVALID_REQUEST`, naming what is wrong. */
+export function readGrants(json: unknown): readonly Grant[] {
+  try {
+    const grants = grantList.fromJson(json);
+    for (const [position, grant] of grants.entries()) {
+      const problem = problemWith(grant);
+      if (problem !== undefined) throw inside(`[${position}]`, new FieldError(problem));
+    }
+    return grants;
+  } catch (error) {
+    if (!(error instanceof FieldError)) throw error;
+    throw new FlotillaError('INVALID_REQUEST', `grants${error.path} ${error.message}`);
+  }
+}
+
+function problemWith(grant: Grant): string | undefined {
+  const { allow, topic, group, cluster, key, keyPrefix } = grant;
+  if ([topic, group, cluster].filter(Boolean).length !== 1)
+    return 'must name one of topic, group and cluster';
+  if ((topic ?? group)?.slice(0, -1).includes('*')) return 'may have "*" only at the end of its pattern';
+  if (!isPinned(grant)) return undefined;
+  if (key !== undefined && keyPrefix !== undefined) return 'cannot have both key and keyPrefix';
+  if (topic === undefined || allow.includes('admin')) return 'can pin only reads and writes of a topic';
+  return undefined;
+}
+
+export function isPinned({ key, keyPrefix }: Grant): boolean {
+  return key !== undefined || keyPrefix !== undefined;
+}
+
+function matches(pattern: string | undefined, name: string): boolean {
+  return pattern?.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
+}
+
+function meets(grant: Grant, need: Exclude<Need, { on: 'session' }>): boolean {
+  const allowed = need.action === 'describe' || grant.allow.includes(need.action);
+  if (need.on !== 'cluster') return allowed && matches(grant[need.on], need.name);
+  if (grant.cluster) return allowed;
+  // Whoever may see every topic may see the brokers that hold them.
+  return need.action === 'describe' && grant.topic === '*' && !isPinned(grant);
+}
+
+export function principalWith(grants: readonly Grant[]): Principal {
+  const pinOf = ({ key, keyPrefix = '' }: Grant): KeyPin => ({
+    bytes: encodeText(key ?? keyPrefix),
+    prefix: key === undefined,
+  });
+  return {
+    may: (need) => need.on === 'session' || grants.some((grant) => meets(grant, need)),
+    pins(name, action) {
+      const granted = grants.filter((grant) => meets(grant, { on: 'topic', name, action }));
+      return granted.every(isPinned) ? granted.map(pinOf) : undefined;
+    },
+  };
+}
+
+export const ANYONE: Principal = { may: () => true, pins: () => undefined };
+export const NOBODY: Principal = { may: () => false, pins: () => [] };

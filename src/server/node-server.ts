@@ -1,0 +1,154 @@
+import { fileURLToPath } from 'node:url';
+import { Assets } from '../api/http/assets.ts';
+import { HttpListener, type Serving } from '../api/http/listener.ts';
+import { WebSocketDoor } from '../api/websocket/door.ts';
+import { DEFAULT_WEBSOCKET_TUNING } from '../api/websocket/tuning.ts';
+import { Broker } from '../broker/broker.ts';
+import { DataFolderError } from '../log/errors.ts';
+import { errnoOf } from '../platform/disk.ts';
+import { nodeBrokerPlatform } from '../platform/node/broker-platform.ts';
+import { nodeNetwork } from '../platform/node/network.ts';
+import type { Logger } from '../platform/observe.ts';
+import type { BrokerPlatform } from '../platform/platform.ts';
+import { ClusterError } from '../replication/errors.ts';
+import type { CertificateFiles } from './certificates.ts';
+import { listening, messageOf, StartupError } from './errors.ts';
+import { advertisedUrl, type Settings } from './options.ts';
+import { peerKey } from './secret.ts';
+import { tokenVerifier } from './tokens.ts';
+
+/** How long requests in flight have to finish when the node stops. */
+const GRACE_MS = 5_000;
+// The same folder from src/ and from dist/.
+const PUBLIC_FOLDER = fileURLToPath(new URL('../../dist/public', import.meta.url));
+
+export interface Credentials {
+  readonly secret: Uint8Array | undefined;
+  readonly certificates: CertificateFiles | undefined;
+}
+
+/** A broker on the real platform, with its doors. */
+export class NodeServer {
+  url = '';
+  private readonly settings: Settings;
+  private readonly credentials: Credentials;
+  private readonly logger: Logger;
+  private readonly http: HttpListener;
+  private serving: Serving | undefined;
+  private restarting: Promise<void> | undefined;
+  private stopping: Promise<void> | undefined;
+
+  constructor(settings: Settings, credentials: Credentials, logger: Logger) {
+    this.settings = settings;
+    this.credentials = credentials;
+    this.logger = logger;
+    this.http = new HttpListener({
+      address: settings.listen,
+      certificates: credentials.certificates,
+      origins: {
+        allowed: settings.allowOrigins,
+        authenticated: settings.authenticated,
+        advertised: () => [this.url, ...(this.serving?.broker.catalog.brokers().map(({ url }) => url) ?? [])],
+      },
+      assets: new Assets(PUBLIC_FOLDER),
+      logger,
+      maxConnections: settings.tuning?.websocket?.maxConnections ?? DEFAULT_WEBSOCKET_TUNING.maxConnections,
+      serving: () => this.serving,
+    });
+  }
+
+  /** The port opens first, so that a probe sees the process live through a long recovery. */
+  async start(): Promise<void> {
+    const { settings } = this;
+    try {
+      this.url = advertisedUrl(settings, await listening(this.http.listen(), settings.listen, '--listen'));
+      await this.startBroker();
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  /** Hands leaderships over, lets requests in flight finish, and closes everything. */
+  stop(): Promise<void> {
+    this.stopping ??= this.shutDown();
+    return this.stopping;
+  }
+
+  private async shutDown(): Promise<void> {
+    this.http.leaving = true;
+    await this.restarting;
+    await this.serving?.broker.resign();
+    await this.stopBroker(GRACE_MS);
+    this.http.close();
+    this.credentials.certificates?.close();
+  }
+
+  private async startBroker(mayRetry = true): Promise<void> {
+    const { settings, logger } = this;
+    const { secret } = this.credentials;
+    try {
+      const broker = await Broker.start(this.platform(), {
+        ...settings,
+        url: this.url,
+        peerSecret: secret && peerKey(secret),
+        access: settings.authenticated ? { verify: tokenVerifier({ ...settings, secret }, logger) } : {},
+        ...{ requireCertificate: settings.tlsCa !== undefined },
+      });
+      this.serving = { broker, door: new WebSocketDoor(broker, settings.tuning?.websocket) };
+    } catch (error) {
+      if (!mayRetry || !hasLostState(error)) throw explained(error, settings);
+      logger.warn({ reason: messageOf(error) }, 'starting again with an empty disk');
+      await this.startBroker(false);
+    }
+  }
+
+  private async stopBroker(graceMs: number): Promise<void> {
+    await this.serving?.door.stop(graceMs);
+    await this.serving?.broker.stop();
+    this.serving = undefined;
+  }
+
+  private platform(): BrokerPlatform {
+    const network = nodeNetwork(this.credentials.certificates, this.settings.tlsCa !== undefined);
+    return nodeBrokerPlatform({
+      logger: this.logger,
+      network: {
+        ...network,
+        listen: (address, accept) => listening(network.listen(address, accept), address, '--peer-listen'),
+      },
+      halt: (error) => this.halt(error),
+    });
+  }
+
+  private halt(error: Error): void {
+    if (!hasLostState(error) || this.serving === undefined || this.stopping !== undefined) this.exit(error);
+    // The node has disowned its disk. Started again, it is a stranger, and the cluster rebuilds it.
+    this.restarting ??= (async () => {
+      this.logger.warn({ reason: error.message }, 'starting again with an empty disk');
+      await this.stopBroker(0);
+      await this.startBroker();
+      this.restarting = undefined;
+    })().catch((failure: unknown) => this.exit(failure));
+  }
+
+  private exit(error: unknown): never {
+    const expected = error instanceof ClusterError || error instanceof StartupError;
+    this.logger.error(expected ? { reason: error.message } : { err: error }, 'the node cannot go on');
+    process.exit(1);
+  }
+}
+
+function hasLostState(error: unknown): boolean {
+  return error instanceof ClusterError && error.code === 'STATE_LOST';
+}
+
+function explained(error: unknown, { dataPath }: Settings): unknown {
+  if (error instanceof ClusterError)
+    return new StartupError(error.message, { usage: error.code === 'INVALID_OPTIONS' });
+  if (error instanceof DataFolderError) return new StartupError(error.message);
+  if (errnoOf(error) === undefined) return error;
+  return new StartupError(
+    `cannot use the data folder ${dataPath}: ${messageOf(error)}. Choose another with --data`,
+  );
+}
