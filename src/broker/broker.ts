@@ -44,6 +44,8 @@ export interface BrokerOptions {
   readonly peers?: ReadonlyMap<NodeId, string>;
   readonly join?: string;
   readonly peerSecret?: Uint8Array;
+  /** Peers must show a certificate from the cluster's authority. */
+  readonly requireCertificate?: boolean;
   readonly access?: AccessOptions;
   readonly tuning?: BrokerTuning;
 }
@@ -92,6 +94,7 @@ export class Broker {
       peers,
       join,
       secret: options.peerSecret,
+      requireCertificate: options.requireCertificate,
       announcement: encodeAnnouncement(self),
       tuning: options.tuning?.host,
     });
@@ -100,7 +103,6 @@ export class Broker {
 
     this.controller = new Controller(context, {
       self,
-      store,
       partitions: () => directory,
       tuning: options.tuning?.controller,
     });

@@ -23,6 +23,8 @@ export class Partition implements StateMachine {
   private readonly context: PartitionContext;
   private writer: Writer | undefined;
   private releasedBefore = 0;
+  /** A committed start that this replica has heard of, but not yet applied. */
+  private leaderStart = 0;
 
   constructor(replica: Replica, number: number, context: PartitionContext) {
     this.replica = replica;
@@ -32,6 +34,11 @@ export class Partition implements StateMachine {
 
   get changed(): Watchable {
     return this.context.changed.of(this.replica.groupId);
+  }
+
+  /** Where reads may begin. */
+  get startOffset(): number {
+    return Math.max(this.state.start, this.leaderStart);
   }
 
   /** Resolves to the batch's first offset once it is committed. Calls take effect in their order. */
@@ -105,11 +112,17 @@ export class Partition implements StateMachine {
   }
 
   applied(): void {
-    if (this.state.start > this.releasedBefore) {
-      this.releasedBefore = this.state.start;
-      this.replica.log.releaseBeforeOffset(this.state.start);
+    const removed = Math.min(this.startOffset, this.state.end);
+    if (removed > this.releasedBefore) {
+      this.releasedBefore = removed;
+      this.replica.log.releaseBeforeOffset(removed);
     }
     this.context.changed.emit(this.replica.groupId);
+  }
+
+  trimmedAhead(startOffset: number): void {
+    this.leaderStart = Math.max(this.leaderStart, startOffset);
+    this.applied();
   }
 
   roleChanged(): void {
@@ -127,7 +140,7 @@ export class Partition implements StateMachine {
   private checkReadable(offset: number): void {
     if (this.state.sealed) throw new FlotillaError('TOPIC_DELETED', 'the topic was deleted');
     if (this.replica.removed) throw notLeader(this.replica);
-    if (offset < this.state.start) throw offsetsRemoved(this.number, offset, this.state.start);
+    if (offset < this.startOffset) throw offsetsRemoved(this.number, offset, this.startOffset);
   }
 
   private pageOf(entries: readonly Entry[], offset: number, through: number): Page {

@@ -59,7 +59,7 @@ export class View {
   /** The records from `offset`, which is below `end`. Fails `UNAVAILABLE` while no replica answers. */
   read(offset: number, limit: number, maxBytes: number): Read<Page> {
     const local = this.context.partitions.get(this.groupId);
-    const cached = offset < (local?.state.start ?? 0) ? undefined : this.shelf.get(offset);
+    const cached = offset < (local?.startOffset ?? 0) ? undefined : this.shelf.get(offset);
     if (cached !== undefined && fits(cached, limit, maxBytes)) return cached;
     const call = { offset, maxBytes, limit: Number.isFinite(limit) ? limit : null };
     if (local === undefined || offset >= local.state.end) return this.readElsewhere(call);
