@@ -1,0 +1,167 @@
+import type { Op, Requests, StartPosition } from '../wire/requests.ts';
+import type {
+  ClusterDescription,
+  GroupDescription,
+  GroupSummary,
+  Results,
+  TopicDescription,
+  TopicSummary,
+} from '../wire/results.ts';
+import { checkOptions } from './arguments.ts';
+import { call, type Effect } from './transport/calls.ts';
+import type { Pool } from './transport/pool.ts';
+import type { Limits } from './transport/scope.ts';
+
+type Setting = string | number | boolean;
+
+export interface CreateTopicOptions extends Limits {
+  readonly partitions?: number;
+  readonly replicas?: number;
+  readonly config?: Readonly<Record<string, Setting>>;
+  readonly ifNotExists?: boolean;
+}
+
+export interface AlterTopicOptions extends Limits {
+  readonly partitions?: number;
+  readonly replicas?: number;
+  /** A null setting goes back to its default. */
+  readonly config?: Readonly<Record<string, Setting | null>>;
+}
+
+export interface TrimOptions extends Limits {
+  readonly partition: number;
+  readonly before: number;
+}
+
+export interface SeekGroupOptions extends Limits {
+  readonly topic: string;
+  readonly partitions?: readonly number[];
+  readonly to: StartPosition;
+}
+
+export type RevokeOptions = Requests['revokeToken'] & Limits;
+
+abstract class Admin {
+  private readonly pool: Pool;
+
+  constructor(pool: Pool) {
+    this.pool = pool;
+  }
+
+  /** `fields` has every field of the request, set or not, so it also says which options there are. */
+  protected async call<Which extends Op>(
+    op: Which,
+    fields: Requests[Which],
+    effect: Effect,
+    options: Limits,
+  ): Promise<Results[Which]> {
+    checkOptions(
+      options,
+      Object.keys(fields).filter((field) => field !== 'name'),
+      op,
+    );
+    return call(this.pool, op, fields, effect, options);
+  }
+}
+
+export class Topics extends Admin {
+  private readonly changed: (name: string) => void;
+
+  constructor(pool: Pool, changed: (name: string) => void) {
+    super(pool);
+    this.changed = changed;
+  }
+
+  create(name: string, options: CreateTopicOptions = {}): Promise<TopicDescription> {
+    const { partitions, replicas, ifNotExists } = options;
+    const fields = { name, partitions, replicas, config: asText<never>(options.config), ifNotExists };
+    const created = this.call('createTopic', fields, ifNotExists ? 'idempotent' : 'once', options);
+    return created.finally(() => this.changed(name));
+  }
+
+  alter(name: string, options: AlterTopicOptions): Promise<TopicDescription> {
+    const { partitions, replicas } = options;
+    const fields = { name, partitions, replicas, config: asText(options.config) };
+    return this.call('alterTopic', fields, 'idempotent', options).finally(() => this.changed(name));
+  }
+
+  async list(options: Limits = {}): Promise<readonly TopicSummary[]> {
+    return (await this.call('listTopics', {}, 'read', options)).topics;
+  }
+
+  describe(name: string, options: Limits = {}): Promise<TopicDescription> {
+    return this.call('describeTopic', { name }, 'read', options);
+  }
+
+  /** Removes a partition's records below an offset. */
+  trim(name: string, options: TrimOptions): Promise<Results['trimTopic']> {
+    const { partition, before } = options;
+    return this.call('trimTopic', { name, partition, before }, 'idempotent', options);
+  }
+
+  async delete(name: string, options: Limits = {}): Promise<void> {
+    await this.call('deleteTopic', { name }, 'once', options).finally(() => this.changed(name));
+  }
+}
+
+export class Groups extends Admin {
+  async list(options: Limits = {}): Promise<readonly GroupSummary[]> {
+    return (await this.call('listGroups', {}, 'read', options)).groups;
+  }
+
+  describe(name: string, options: Limits = {}): Promise<GroupDescription> {
+    return this.call('describeGroup', { name }, 'read', options);
+  }
+
+  /** Moves the committed offsets of a consumer group that has no members. */
+  seek(name: string, options: SeekGroupOptions): Promise<Results['seekGroup']> {
+    const { topic, partitions, to } = options;
+    return this.call('seekGroup', { name, topic, partitions, to }, 'idempotent', options);
+  }
+
+  async delete(name: string, options: Limits = {}): Promise<void> {
+    await this.call('deleteGroup', { name }, 'once', options);
+  }
+}
+
+export class Cluster extends Admin {
+  describe(options: Limits = {}): Promise<ClusterDescription> {
+    return this.call('describeCluster', {}, 'read', options);
+  }
+
+  alter(options: Limits & Pick<AlterTopicOptions, 'config'>): Promise<Results['alterCluster']> {
+    return this.call('alterCluster', { config: asText(options.config) ?? {} }, 'idempotent', options);
+  }
+
+  /** `address` is the broker's peer address. */
+  async add(broker: number, address: string, options: Limits = {}): Promise<void> {
+    await this.call('addBroker', { broker, address }, 'idempotent', options);
+  }
+
+  async remove(broker: number, options: Limits = {}): Promise<void> {
+    await this.call('removeBroker', { broker }, 'idempotent', options);
+  }
+
+  async drain(broker: number, options: Limits = {}): Promise<void> {
+    await this.call('drainBroker', { broker }, 'idempotent', options);
+  }
+
+  async undrain(broker: number, options: Limits = {}): Promise<void> {
+    await this.call('undrainBroker', { broker }, 'idempotent', options);
+  }
+
+  /** One token by its id, or all that a subject has been given so far. */
+  async revokeToken(options: RevokeOptions): Promise<void> {
+    const { tokenId, subject, expiresAt } = options;
+    await this.call('revokeToken', { tokenId, subject, expiresAt }, 'idempotent', options);
+  }
+}
+
+function asText<Unset extends null = never>(
+  config: Readonly<Record<string, Setting | Unset>> | undefined,
+): Record<string, string | Unset> | undefined {
+  if (config === undefined) return undefined;
+  return Object.fromEntries(
+    Object.entries(config).map(([name, value]) => [name, value === null ? (value as Unset) : String(value)]),
+  );
+}

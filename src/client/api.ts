@@ -1,0 +1,30 @@
+// All that the package exports, except `connect`, which differs between Node and browsers.
+export { type ErrorCode, FlotillaError, type Outcome } from '../wire/errors.ts';
+export { partitionFor } from '../wire/partitioner.ts';
+export type { Header } from '../wire/records.ts';
+export type { Offsets, StartPosition } from '../wire/requests.ts';
+export type {
+  BrokerDescription,
+  ClusterDescription,
+  GroupDescription,
+  GroupPartition,
+  GroupSummary,
+  PartitionDescription,
+  TopicDescription,
+  TopicSummary,
+} from '../wire/results.ts';
+export type { AlterTopicOptions, CreateTopicOptions, SeekGroupOptions, TrimOptions } from './admin.ts';
+export type { Client } from './client.ts';
+export type { ConnectOptions } from './connect.ts';
+export type { AppendOptions, AppendReceipt, ProduceOptions, Receipt, RecordInput } from './producer/write.ts';
+export type {
+  Assigned,
+  Gap,
+  Position,
+  Revoked,
+  SubscribeOptions,
+  TopicPartition,
+  TopicPosition,
+} from './subscription/options.ts';
+export type { ConsumedRecord } from './subscription/record.ts';
+export type { CloseOptions, Selection, Subscription } from './subscription/subscription.ts';

@@ -1,0 +1,93 @@
+import { Cluster, Groups, Topics } from './admin.ts';
+import { Producer } from './producer/producer.ts';
+import type { ProducerSettings } from './producer/sender.ts';
+import type { AppendOptions, AppendReceipt, ProduceOptions, Receipt, RecordInput } from './producer/write.ts';
+import type { SubscribeOptions } from './subscription/options.ts';
+import { type CloseOptions, Subscription } from './subscription/subscription.ts';
+import { call } from './transport/calls.ts';
+import type { Pool } from './transport/pool.ts';
+import { closedError } from './transport/signals.ts';
+
+const CLOSE_TIMEOUT_MS = 10_000;
+
+export class Client {
+  readonly topics: Topics;
+  readonly groups: Groups;
+  readonly cluster: Cluster;
+  private readonly pool: Pool;
+  private readonly producer: Producer;
+  private readonly subscriptions = new Set<Subscription>();
+  private closing: Promise<void> | undefined;
+
+  /** Use `connect`. */
+  constructor(pool: Pool, settings: ProducerSettings) {
+    this.pool = pool;
+    this.producer = new Producer(pool, settings);
+    this.topics = new Topics(pool, (name) => this.producer.invalidate(name));
+    this.groups = new Groups(pool);
+    this.cluster = new Cluster(pool);
+  }
+
+  /** Whether there is a connection to some node right now. Calls reconnect by themselves. */
+  get connected(): boolean {
+    return this.pool.connected;
+  }
+
+  /** Resolves once a majority has synced the record. Calls need not wait for each other to keep their order. */
+  produce(topic: string, record: RecordInput, options?: ProduceOptions): Promise<Receipt> {
+    return this.producer.produce(topic, record, options);
+  }
+
+  /** Writes the records to one partition, together or not at all. */
+  append(topic: string, records: readonly RecordInput[], options?: AppendOptions): Promise<AppendReceipt> {
+    return this.producer.append(topic, records, options);
+  }
+
+  /** Resolves once every write called for so far has succeeded or failed. Each tells its own outcome. */
+  flush(): Promise<void> {
+    return this.producer.flush();
+  }
+
+  async subscribe(topics: string | readonly string[], options: SubscribeOptions = {}): Promise<Subscription> {
+    if (this.closing !== undefined) throw closedError('client');
+    const names = [topics].flat();
+    const subscription = new Subscription(this.pool, names, options, () =>
+      this.subscriptions.delete(subscription),
+    );
+    this.subscriptions.add(subscription);
+    await Subscription.start(subscription);
+    // The other nodes' addresses let it resume when this node dies. Without them it can still read.
+    call(this.pool, 'locateTopic', { name: names[0] ?? '' }, 'read').then(
+      ({ brokers }) => this.pool.learn(brokers),
+      () => undefined,
+    );
+    return subscription;
+  }
+
+  /**
+   * Closes the subscriptions, flushes writes and closes every connection. A write that is still
+   * unconfirmed at the deadline fails with `CLOSED`. Never rejects, and may be called again.
+   */
+  close(options: CloseOptions = {}): Promise<void> {
+    this.closing ??= this.windDown(options);
+    return this.closing;
+  }
+
+  private async windDown({ timeoutMs = CLOSE_TIMEOUT_MS, graceMs }: CloseOptions): Promise<void> {
+    const { pool, producer } = this;
+    const subscriptions = [...this.subscriptions];
+    const drain = async (): Promise<void> => {
+      const closed = Promise.all(
+        subscriptions.map((one) => one.close({ timeoutMs: timeoutMs / 2, graceMs })),
+      );
+      // A group's handler may still write while it finishes its record.
+      if (subscriptions.some(({ memberId }) => memberId !== undefined)) await closed;
+      producer.accepting = false;
+      await Promise.all([closed, producer.flush()]);
+    };
+    await pool.scope.allow(timeoutMs, drain());
+    producer.accepting = false;
+    producer.abandon();
+    pool.close(closedError('client'));
+  }
+}

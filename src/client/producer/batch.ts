@@ -1,0 +1,103 @@
+import type { ByteTools } from '../../platform/bytes.ts';
+import { deferred } from '../../platform/deferred.ts';
+import type { Unsubscribe } from '../../platform/emitter.ts';
+import { type BatchProducer, setBatchProducer } from '../../wire/batch.ts';
+import { BatchBuilder } from '../../wire/batch-builder.ts';
+import type { FlotillaError } from '../../wire/errors.ts';
+import type { AppendReceipt, Draft, Receipt, Write } from './write.ts';
+
+/** Records share a batch, and so a deadline, if theirs differ by at most this part of the timeout. */
+const DEADLINE_SLACK = 1 / 64;
+
+/** Records on their way to one partition, which succeed or fail together. */
+export class Batch {
+  readonly deadlineMs: number;
+  readonly signal: AbortSignal | undefined;
+  readonly expectedOffset: number | undefined;
+  count = 0;
+  /** Before compression. */
+  sizeBytes = 0;
+  /** More records may join. */
+  open = true;
+  /** It has a place in the present sequence. */
+  numbered = false;
+  inFlight = false;
+  /** An attempt has ended without telling whether it was written. */
+  doubtful = false;
+  settled = false;
+  stopWatchingSignal: Unsubscribe | undefined;
+  private readonly partition: number;
+  private readonly tools: ByteTools;
+  private readonly written = deferred();
+  private contents: BatchBuilder | Uint8Array | undefined;
+  private nextOffset = 0;
+
+  constructor(tools: ByteTools, partition: number, first: Write, expectedBytes: number) {
+    this.tools = tools;
+    this.partition = partition;
+    this.deadlineMs = first.deadlineMs;
+    this.signal = first.signal;
+    this.expectedOffset = first.expectedOffset;
+    this.contents = new BatchBuilder(tools, expectedBytes);
+  }
+
+  get done(): Promise<void> {
+    return this.written.promise;
+  }
+
+  /** Once numbered. */
+  get bytes(): Uint8Array {
+    return this.contents as Uint8Array;
+  }
+
+  suits(write: Write): boolean {
+    if (!this.open || write.signal !== this.signal) return false;
+    if (write.deadlineMs === this.deadlineMs) return true;
+    const lateMs = write.deadlineMs - this.deadlineMs;
+    return lateMs > 0 && Number.isFinite(lateMs) && lateMs <= write.timeoutMs * DEADLINE_SLACK;
+  }
+
+  add({ key, value, headers, timestamp }: Draft, maxBytes: number): boolean {
+    const builder = this.contents as BatchBuilder;
+    if (!builder.append(key, value, headers, timestamp, maxBytes)) return false;
+    this.count = builder.count;
+    this.sizeBytes = builder.sizeBytes;
+    return true;
+  }
+
+  /** For the record added last. Reactions run in order, so one counter serves all, with no closures. */
+  recordReceipt(): Promise<Receipt> {
+    return this.written.promise.then(this.takeReceipt);
+  }
+
+  wholeReceipt(): Promise<AppendReceipt> {
+    return this.written.promise.then(() => ({ ...this.takeReceipt(), count: this.count }));
+  }
+
+  number(producer: BatchProducer, gzip: boolean): void {
+    this.open = false;
+    this.numbered = true;
+    if (this.contents instanceof BatchBuilder) this.contents = this.contents.finish({ ...producer, gzip });
+    else setBatchProducer(this.bytes, producer, this.tools);
+  }
+
+  succeed(offset: number): void {
+    this.settle();
+    this.nextOffset = offset;
+    this.written.resolve();
+  }
+
+  fail(error: FlotillaError): void {
+    this.settle();
+    this.written.reject(error.withOutcome(this.doubtful || this.inFlight ? 'unknown' : 'not-written'));
+  }
+
+  private readonly takeReceipt = (): Receipt => ({ partition: this.partition, offset: this.nextOffset++ });
+
+  private settle(): void {
+    this.open = false;
+    this.settled = true;
+    this.contents = undefined;
+    this.stopWatchingSignal?.();
+  }
+}

@@ -1,0 +1,243 @@
+// One partition's batches, in the order of the calls.
+//
+// The broker takes a batch only if its sequence number follows the last one written, and answers a
+// repeat of one of its last few with the first result. So any batch may be sent again as it is, and
+// the rest of this file is about the batch that never gets written:
+//
+// - It leaves a hole that no later number can pass. The lane then starts a new epoch at sequence 0,
+//   which also fences any copy of the old batches that is still on its way.
+// - A doubtful batch never gets a new number, or it could be written twice. It is asked about under
+//   its old one, and fails as `unknown` if that does not settle it.
+// - A partition that does not know the producer takes any number. Until a batch of the epoch is
+//   acknowledged, only one is in flight: else the second could overtake a refused first.
+import type { Timer } from '../../platform/clock.ts';
+import { Queue } from '../../platform/queue.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import { REMEMBERED_BATCHES } from '../../wire/limits.ts';
+import type { Results } from '../../wire/results.ts';
+import { backoffMs } from '../transport/backoff.ts';
+import { attemptMs, leavesDoubt, worthRetrying } from '../transport/calls.ts';
+import type { Connection } from '../transport/connection.ts';
+import { abortedError } from '../transport/signals.ts';
+import type { Batch } from './batch.ts';
+import type { Sender } from './sender.ts';
+
+const SEQUENCE_MODULUS = 2 ** 31;
+const MAX_EPOCH = 2 ** 15 - 1;
+/** Far less than the idle day after which a partition forgets a producer. */
+const TRUSTED_MS = 600_000;
+/** Refusals that depend on what was written before the batch. */
+const ORDER_CODES = new Set(['OUT_OF_SEQUENCE', 'SEQUENCE_REUSED', 'FENCED']);
+
+export interface Destination {
+  readonly topic: string;
+  readonly topicId: string;
+  /** The broker refused a batch for something that the topic's metadata should have told. */
+  outdated(error: FlotillaError): void;
+}
+
+export class Lane {
+  readonly partition: number;
+  /** A broker id, or 0 to send by any node, which forwards and says where to. */
+  leader = 0;
+  /** In a row. */
+  failures = 0;
+  /** How large the last batch grew. */
+  usualBytes = 0;
+  last: Batch | undefined;
+  private readonly sender: Sender;
+  private readonly destination: Destination;
+  /** The first is never settled. Numbered ones lie within the first `REMEMBERED_BATCHES`. */
+  private readonly batches = new Queue<Batch>();
+  private producerId: number | undefined;
+  private epoch = 0;
+  private sequence = 0;
+  private acknowledgedAtMs: number | undefined;
+  /** The present sequence has a hole. */
+  private broken = false;
+  private inFlight = 0;
+  private connection: Connection | undefined;
+  private pause: Timer | undefined;
+  private cause: FlotillaError | undefined;
+
+  constructor(sender: Sender, destination: Destination, partition: number) {
+    this.sender = sender;
+    this.destination = destination;
+    this.partition = partition;
+  }
+
+  get unsettled(): Batch[] {
+    return this.first(this.batches.length).filter((batch) => !batch.settled);
+  }
+
+  push(batch: Batch): void {
+    if (this.last !== undefined) this.last.open = false;
+    this.last = batch;
+    this.batches.push(batch);
+    if (batch.signal !== undefined) {
+      batch.stopWatchingSignal = this.sender.pool.scope.signals.on(batch.signal, () =>
+        this.fail(batch, abortedError()),
+      );
+    }
+    this.sender.admit(this, batch);
+  }
+
+  /** Sends what may be sent now. */
+  pump(): void {
+    if (this.pause !== undefined || this.batches.length === 0) return;
+    const careful = this.broken || this.failures > 0;
+    if (careful && this.inFlight > 0) return;
+    if (this.broken && !this.batches.at(0)?.doubtful) this.startEpoch();
+
+    const window = careful || !this.known ? 1 : REMEMBERED_BATCHES;
+    for (let position = 0; position < window; position++) {
+      const batch = this.batches.at(position);
+      if (batch === undefined) return;
+      if (batch.inFlight || batch.settled) continue;
+      // Time in flight is the only linger: it lets the next batch fill.
+      if (batch.open && this.inFlight > (this.sender.crowded ? 0 : 1)) return;
+      if (!this.send(batch, position === 0)) return;
+    }
+  }
+
+  /** Fails the batches whose time is up, and returns the next deadline. */
+  expire(nowMs: number): number {
+    let nextMs = Number.POSITIVE_INFINITY;
+    for (const batch of this.unsettled) {
+      if (batch.deadlineMs <= nowMs) this.fail(batch, this.sender.lateError(this.cause));
+      else nextMs = Math.min(nextMs, batch.deadlineMs);
+    }
+    return nextMs;
+  }
+
+  failAll(error: FlotillaError): void {
+    for (const batch of this.unsettled) this.fail(batch, error);
+  }
+
+  private get known(): boolean {
+    // The wall clock, since the other one may stand still while a laptop sleeps.
+    const idleMs = this.sender.clock.wallMs() - (this.acknowledgedAtMs ?? Number.NEGATIVE_INFINITY);
+    return Math.abs(idleMs) < TRUSTED_MS;
+  }
+
+  private first(count: number): Batch[] {
+    return Array.from(
+      { length: Math.min(count, this.batches.length) },
+      (_, at) => this.batches.at(at) as Batch,
+    );
+  }
+
+  private send(batch: Batch, leading: boolean): boolean {
+    const { sender } = this;
+    const remainingMs = batch.deadlineMs - sender.clock.monotonicMs();
+    if (remainingMs <= 0 || (batch.numbered && !worthRetrying(remainingMs))) return false;
+
+    this.producerId ??= sender.producerId();
+    const connection = sender.pool.toBroker(this.leader) ?? sender.pool.any();
+    if (this.producerId === undefined || connection === undefined) {
+      sender.block(this);
+      return false;
+    }
+    // On two routes at once, batches would overtake each other.
+    if (this.inFlight > 0 && connection !== this.connection) return false;
+
+    if (!batch.numbered) {
+      batch.number({ producerId: this.producerId, epoch: this.epoch, sequence: this.sequence }, sender.gzip);
+      this.sequence = (this.sequence + batch.count) % SEQUENCE_MODULUS;
+      this.usualBytes = batch.sizeBytes;
+    }
+    batch.inFlight = true;
+    this.inFlight++;
+    this.connection = connection;
+    const { topic, topicId } = this.destination;
+    const { bytes, expectedOffset } = batch;
+    const timeoutMs = attemptMs(this.failures, remainingMs);
+    const request = { topic, topicId, partition: this.partition, batch: bytes, expectedOffset, timeoutMs };
+    sender.send(connection, request, (answer) => {
+      batch.inFlight = false;
+      this.inFlight--;
+      if (answer instanceof FlotillaError) this.refused(batch, leading, connection, answer);
+      else this.acknowledged(batch, connection, answer);
+      if (this.batches.length > 0) sender.wake(this);
+    });
+    return true;
+  }
+
+  private acknowledged(batch: Batch, connection: Connection, result: Results['produce']): void {
+    this.leader = result.leader ?? connection.brokerId;
+    this.acknowledgedAtMs = this.sender.clock.wallMs();
+    this.failures = 0;
+    this.cause = undefined;
+    if (batch.settled) return;
+    batch.succeed(result.offset);
+    this.retire(batch);
+  }
+
+  /** `leading`: when it was sent, every batch before it was settled, so a refusal is its own. */
+  private refused(batch: Batch, leading: boolean, connection: Connection, error: FlotillaError): void {
+    batch.doubtful ||= leavesDoubt(error);
+    const outOfOrder = ORDER_CODES.has(error.code);
+    if (error.retryable) {
+      this.cause = error;
+      this.leader = 0;
+      this.sender.pool.blame(connection, error);
+    }
+    if (batch.settled) return;
+
+    if (!leading && (error.retryable || outOfOrder || error.code === 'OFFSET_MISMATCH')) {
+      this.failures ||= 1;
+    } else if (error.retryable || (outOfOrder && !batch.doubtful)) {
+      this.broken ||= outOfOrder;
+      this.backOff();
+    } else {
+      this.destination.outdated(error);
+      this.fail(batch, outOfOrder ? this.strandedError() : error);
+    }
+  }
+
+  private backOff(): void {
+    const delayMs = backoffMs(++this.failures, this.sender.pool.platform.random, 500);
+    if (delayMs === 0) return;
+    this.pause ??= this.sender.clock.after(delayMs, () => {
+      this.pause = undefined;
+      this.sender.wake(this);
+    });
+  }
+
+  private startEpoch(): void {
+    for (const batch of this.first(REMEMBERED_BATCHES)) {
+      if (batch.doubtful) this.fail(batch, this.strandedError());
+      batch.numbered = false;
+    }
+    this.broken = false;
+    this.sequence = 0;
+    this.acknowledgedAtMs = undefined;
+    if (this.epoch++ < MAX_EPOCH) return;
+    this.sender.retireProducerId(this.producerId);
+    this.producerId = undefined;
+    this.epoch = 0;
+  }
+
+  private strandedError(): FlotillaError {
+    const where = `partition ${this.partition} of "${this.destination.topic}"`;
+    return new FlotillaError('UNAVAILABLE', `the answer was lost, and an earlier write to ${where} failed`);
+  }
+
+  private fail(batch: Batch, error: FlotillaError): void {
+    if (batch.settled) return;
+    this.broken ||= batch.numbered;
+    batch.fail(error);
+    this.retire(batch);
+    this.sender.wake(this);
+  }
+
+  private retire(batch: Batch): void {
+    while (this.batches.at(0)?.settled) this.batches.shift();
+    if (this.batches.length === 0) {
+      this.last = undefined;
+      this.pause?.cancel();
+      this.pause = undefined;
+    }
+    this.sender.release(this, batch, this.batches.length === 0);
+  }
+}

@@ -1,0 +1,127 @@
+import type { Content, HeaderContent } from '../../wire/batch-builder.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import { checkNames } from '../arguments.ts';
+import type { Limits } from '../transport/scope.ts';
+
+/** Text is stored as UTF-8. Bytes are copied during the call, so the caller may use them again. */
+export interface RecordInput {
+  readonly key?: Content;
+  readonly value?: Content;
+  /** A list keeps its order and may repeat a name. */
+  readonly headers?:
+    | readonly { readonly name: string; readonly value: Content }[]
+    | Readonly<Record<string, Content>>;
+  /** Milliseconds since 1970. The time of the call, if absent. */
+  readonly timestamp?: number;
+}
+
+export interface ProduceOptions extends Limits {
+  readonly partition?: number;
+}
+
+export interface AppendOptions extends ProduceOptions {
+  /** Writes only if the first record would get this offset. */
+  readonly expectedOffset?: number;
+}
+
+export interface Receipt {
+  readonly partition: number;
+  readonly offset: number;
+}
+
+export interface AppendReceipt extends Receipt {
+  readonly count: number;
+}
+
+export interface Draft {
+  readonly key: Content;
+  readonly value: Content;
+  readonly headers: readonly HeaderContent[];
+  readonly timestamp: number;
+}
+
+/** One call of `produce`, with one draft, or of `append`, with a list. */
+export interface Write {
+  readonly drafts: Draft | Draft[];
+  readonly partition: number | undefined;
+  readonly expectedOffset: number | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly timeoutMs: number;
+  readonly deadlineMs: number;
+}
+
+const NO_HEADERS: readonly HeaderContent[] = [];
+const FIELDS = ['key', 'value', 'headers', 'timestamp'];
+const RECORD_OVERHEAD_BYTES = 12;
+
+export function draftOf(record: RecordInput, nowMs: number): Draft {
+  // Any other fields are welcome beside a key or value, so that a consumed record can be passed on.
+  if (record?.value === undefined && record?.key === undefined) checkShape(record);
+  const { key = null, value = null, headers, timestamp = nowMs } = record;
+  return {
+    key: checkContent(key, 'key'),
+    value: checkContent(value, 'value'),
+    headers: headers === undefined ? NO_HEADERS : headerList(headers),
+    timestamp,
+  };
+}
+
+/** Text that is not ASCII takes more. */
+export function estimateBytes(drafts: Draft | Draft[]): number {
+  if (Array.isArray(drafts)) return drafts.reduce((sum, draft) => sum + estimateBytes(draft), 0);
+  let sizeBytes = RECORD_OVERHEAD_BYTES + (drafts.key?.length ?? 0) + (drafts.value?.length ?? 0);
+  for (const { name, value } of drafts.headers) sizeBytes += 2 + name.length + (value?.length ?? 0);
+  return sizeBytes;
+}
+
+/** The same write, sharing no bytes with the caller. */
+export function detached(write: Write): Write {
+  const { drafts } = write;
+  return { ...write, drafts: Array.isArray(drafts) ? drafts.map(copyDraft) : copyDraft(drafts) };
+}
+
+function copyDraft({ key, value, headers, timestamp }: Draft): Draft {
+  return {
+    key: copyContent(key),
+    value: copyContent(value),
+    headers: headers.map((header) => ({ name: header.name, value: copyContent(header.value) })),
+    timestamp,
+  };
+}
+
+function copyContent(content: Content): Content {
+  return content === null || typeof content === 'string' ? content : new Uint8Array(content);
+}
+
+function checkShape(record: unknown): void {
+  if (typeof record !== 'object' || record === null || ArrayBuffer.isView(record)) {
+    throw new FlotillaError('INVALID_RECORD', 'a record is an object, such as { key, value }');
+  }
+  checkNames(record, FIELDS, 'a record');
+}
+
+function checkContent(content: unknown, what: string): Content {
+  if (typeof content === 'string' || content === null || content instanceof Uint8Array) return content;
+  // Test runners and frames have a Uint8Array class of their own.
+  if (ArrayBuffer.isView(content))
+    return new Uint8Array(content.buffer, content.byteOffset, content.byteLength);
+  throw new FlotillaError(
+    'INVALID_RECORD',
+    `a record's ${what} must be a string, a Uint8Array or null, not ${typeof content}: JSON.stringify it`,
+  );
+}
+
+function headerList(headers: NonNullable<RecordInput['headers']>): HeaderContent[] {
+  const list: readonly Partial<HeaderContent>[] | undefined = Array.isArray(headers)
+    ? headers
+    : Object.prototype.toString.call(headers) === '[object Object]'
+      ? Object.entries(headers).map(([name, value]) => ({ name, value }))
+      : undefined;
+  if (list === undefined || list.some((header) => typeof header?.name !== 'string')) {
+    throw new FlotillaError('INVALID_RECORD', 'headers are a list of { name, value }, or a plain object');
+  }
+  return list.map(({ name = '', value = null }) => ({
+    name,
+    value: checkContent(value, `header "${name}"`),
+  }));
+}

@@ -1,0 +1,52 @@
+import type { RecordWalker } from '../../wire/batch-reader.ts';
+import type { Header, StoredRecord } from '../../wire/records.ts';
+
+// A leading byte-order mark is part of the record.
+const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
+
+/** `key` and `value` are views of a whole frame: copy what you keep for long. */
+export class ConsumedRecord implements StoredRecord {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  readonly timestamp: number;
+  readonly key: Uint8Array | null;
+  readonly value: Uint8Array | null;
+  readonly headers: readonly Header[];
+  /** In a consumer group: the epoch of the assignment under which the record came. */
+  readonly epoch: number | undefined;
+
+  constructor(source: { topic: string; partition: number; epoch?: number }, walker: RecordWalker) {
+    this.topic = source.topic;
+    this.partition = source.partition;
+    this.offset = walker.offset;
+    this.timestamp = walker.timestamp;
+    this.key = walker.key();
+    this.value = walker.value();
+    this.headers = walker.headers();
+    this.epoch = source.epoch;
+  }
+
+  text(): string | null {
+    return asText(this.value);
+  }
+
+  keyText(): string | null {
+    return asText(this.key);
+  }
+
+  /** A null value gives null. */
+  json<Value = unknown>(): Value {
+    return JSON.parse(this.text() ?? 'null');
+  }
+
+  /** The last header of that name, as text, or undefined if there is none. */
+  headerText(name: string): string | null | undefined {
+    const header = this.headers.findLast((candidate) => candidate.name === name);
+    return header === undefined ? undefined : asText(header.value);
+  }
+}
+
+function asText(bytes: Uint8Array | null): string | null {
+  return bytes === null ? null : utf8.decode(bytes);
+}

@@ -1,0 +1,59 @@
+import { FlotillaError } from '../../wire/errors.ts';
+import { checkRequest } from '../../wire/proto-client.ts';
+import type { Results } from '../../wire/results.ts';
+import type { Connection } from './connection.ts';
+
+export type TokenSource = string | (() => string | Promise<string>);
+
+/** One token for all of a client's connections, so that the application is asked once for each. */
+export class Tokens {
+  private readonly source: TokenSource;
+  private current: Promise<string> | undefined;
+  private readonly signedInWith = new WeakMap<Connection, Promise<string>>();
+
+  constructor(source: TokenSource) {
+    this.source = source;
+  }
+
+  get renewable(): boolean {
+    return typeof this.source === 'function';
+  }
+
+  /** Forgets the token that `connection` uses or waits for, unless a newer one has replaced it. */
+  discard(connection: Connection): void {
+    if (this.current === this.signedInWith.get(connection)) this.current = undefined;
+  }
+
+  async signIn(connection: Connection): Promise<Results['auth']> {
+    const mayBeStale = this.renewable && this.current !== undefined;
+    try {
+      return await this.present(connection);
+    } catch (error) {
+      if (!mayBeStale || (error as FlotillaError).code !== 'UNAUTHENTICATED') throw error;
+      return this.present(connection);
+    }
+  }
+
+  private async present(connection: Connection): Promise<Results['auth']> {
+    this.current ??= this.obtain();
+    this.signedInWith.set(connection, this.current);
+    try {
+      return await connection.call('auth', { token: await this.current });
+    } catch (error) {
+      if ((error as FlotillaError).code === 'UNAUTHENTICATED') this.discard(connection);
+      throw error;
+    }
+  }
+
+  private async obtain(): Promise<string> {
+    try {
+      const token = typeof this.source === 'string' ? this.source : await this.source();
+      checkRequest({ id: 1, op: 'auth', token });
+      return token;
+    } catch (error) {
+      // The application's back end may be away for a moment, as a broker may.
+      const message = `no token could be had: ${error instanceof Error ? error.message : String(error)}`;
+      throw new FlotillaError('UNAUTHENTICATED', message, { retryable: this.renewable });
+    }
+  }
+}
