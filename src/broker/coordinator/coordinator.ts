@@ -6,12 +6,13 @@ import { notLeader } from '../routing/commit.ts';
 import type { Router } from '../routing/router.ts';
 import type { Catalog, GroupGateway, NodeContext, PartitionDirectory } from '../services.ts';
 import { DELETE, JOIN, LEAVE, LIST, PROGRESS, READ, SEEK, ShardCalls, WATCH } from './calls.ts';
+import { type ClassicOperations, classicOperations } from './classic/operations.ts';
 import { Gateway } from './gateway.ts';
 import { type GroupOperations, groupOperations } from './operations.ts';
 import { type CoordinatorTuning, DEFAULT_TUNING } from './settings.ts';
 import { Shard } from './shard.ts';
 import type { ShardLeader } from './shard-leader.ts';
-import { nativeMembers, recordOf } from './state.ts';
+import { groupInUse, nativeMembers, recordOf } from './state.ts';
 import type { ShardContext } from './term.ts';
 
 export type { CoordinatorTuning };
@@ -24,18 +25,22 @@ export interface CoordinatorOptions {
 
 export class Coordinator {
   readonly gateway: GroupGateway;
-  readonly operations: GroupOperations;
+  readonly operations: GroupOperations & ClassicOperations;
   private readonly context: ShardContext;
   private readonly router: Router;
   private readonly calls: ShardCalls;
   private readonly shards = new Map<number, Shard>();
 
-  constructor({ platform, router }: NodeContext, { catalog, partitions, tuning }: CoordinatorOptions) {
+  constructor({ platform, router, host }: NodeContext, { catalog, partitions, tuning }: CoordinatorOptions) {
     this.context = { platform, catalog, tuning: { ...DEFAULT_TUNING, ...tuning } };
     this.router = router;
     this.calls = new ShardCalls(router, catalog);
     this.gateway = new Gateway(this.context, this.calls);
-    this.operations = groupOperations({ calls: this.calls, catalog, partitions });
+    const sources = { router, catalog, partitions, calls: this.calls, nodeId: host.nodeId };
+    this.operations = {
+      ...groupOperations(sources),
+      ...classicOperations({ ...sources, leaderOf: (shard) => this.leaderOf(shard) }),
+    };
   }
 
   machineFor(replica: Replica, shard: number): StateMachine {
@@ -79,7 +84,11 @@ export class Coordinator {
       return {};
     });
     router.serve(DELETE, async (deleteGroup) => {
-      await this.leaderFor(deleteGroup.group).term.commit({ deleteGroup });
+      const { term, classic } = this.leaderFor(deleteGroup.group);
+      // Members that are still joining are not in the log yet.
+      if (classic.get(deleteGroup.group)?.state.members.length)
+        throw groupInUse(deleteGroup.group, 'has members');
+      await term.commit({ deleteGroup });
       return {};
     });
     router.serve(READ, async ({ group: name }) => {

@@ -7,7 +7,7 @@ import { findTopic } from '../topic-lookup.ts';
 import { DELETE, READ, SEEK, type ShardCalls } from './calls.ts';
 import { byName, describeGroup, kindOf } from './describe.ts';
 import { checkName } from './settings.ts';
-import { type Group, groupFrom } from './state.ts';
+import { type Group, groupFrom, groupNotFound } from './state.ts';
 
 export type GroupOperations = WireOperations<'listGroups' | 'describeGroup' | 'seekGroup' | 'deleteGroup'>;
 
@@ -75,7 +75,7 @@ async function findGroup(calls: ShardCalls, name: string, deadline: Deadline): P
   checkName('name', name);
   const { group } = await calls.call(name, READ, { group: name }, deadline);
   if (group !== null) return groupFrom(group);
-  throw new FlotillaError('GROUP_NOT_FOUND', `there is no consumer group ${JSON.stringify(name)}`);
+  throw groupNotFound(name);
 }
 
 async function resolveSeek(

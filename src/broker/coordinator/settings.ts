@@ -1,4 +1,5 @@
 import { FlotillaError } from '../../wire/errors.ts';
+import { isWellFormed } from '../../wire/text.ts';
 
 export interface CoordinatorTuning {
   /** How long a member's node waits for news in one call. Each call also proves the member alive. */
@@ -36,14 +37,8 @@ export const MAX_OFFSET_METADATA_LENGTH = 4096;
 /** For all of one classic group's subscriptions, and again for its assignments. */
 export const MAX_CLASSIC_STATE_BYTES = 4 * 1024 * 1024;
 
-const LONE_SURROGATE = /\p{Surrogate}/u;
-
 /** A lone surrogate would not survive the log's UTF-8, and two names would become one. */
-export function isValidName(name: string): boolean {
-  return name.length > 0 && name.length <= MAX_NAME_LENGTH && !LONE_SURROGATE.test(name);
-}
-
 export function checkName(what: string, name: string): void {
-  if (isValidName(name)) return;
+  if (name.length > 0 && name.length <= MAX_NAME_LENGTH && isWellFormed(name)) return;
   throw new FlotillaError('INVALID_REQUEST', `${what} must be text of 1 to ${MAX_NAME_LENGTH} characters`);
 }

@@ -2,6 +2,7 @@ import type { Unsubscribe } from '../../platform/emitter.ts';
 import { FlotillaError } from '../../wire/errors.ts';
 import { Deadline } from '../deadline.ts';
 import { notLeader } from '../routing/commit.ts';
+import { ClassicGroups } from './classic/groups.ts';
 import {
   type Join,
   type JoinReplyInput,
@@ -17,12 +18,14 @@ import type { LeaderTerm } from './term.ts';
 /** What a shard's leader keeps in memory. A new leader rebuilds it from the state, with fresh timers. */
 export class ShardLeader {
   readonly term: LeaderTerm;
+  readonly classic: ClassicGroups;
   private readonly native = new Map<Group, NativeGroup>();
   private readonly stopWatchingCatalog: Unsubscribe;
   private sweeping = false;
 
   constructor(term: LeaderTerm) {
     this.term = term;
+    this.classic = new ClassicGroups(term);
     this.stopWatchingCatalog = term.context.catalog.changed.on(() => {
       for (const group of this.native.values()) group.plan();
       if (term.state.groups.size > 0) this.sweepSoon();
@@ -62,6 +65,7 @@ export class ShardLeader {
   end(): void {
     this.term.end();
     this.stopWatchingCatalog();
+    this.classic.end();
     for (const group of this.native.values()) group.wakeAll();
   }
 

@@ -137,6 +137,10 @@ export function hasMembers(group: Group | undefined): boolean {
   return group !== undefined && (group.classic.members.length > 0 || isNative(group));
 }
 
+export function groupNotFound(name: string): FlotillaError {
+  return new FlotillaError('GROUP_NOT_FOUND', `there is no consumer group ${JSON.stringify(name)}`);
+}
+
 export function groupInUse(name: string, advice: string): FlotillaError {
   return new FlotillaError('GROUP_IN_USE', `consumer group ${JSON.stringify(name)} ${advice}`);
 }

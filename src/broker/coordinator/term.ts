@@ -88,9 +88,10 @@ export class LeaderTerm {
     return { cancel: () => timer.cancel() };
   }
 
-  checkRoomFor(group: string): void {
+  /** `unsaved` counts the groups that may be in memory only. */
+  checkRoomFor(group: string, unsaved = 0): void {
     const limit = this.context.tuning.maxGroupsPerShard;
-    if (this.state.groups.size < limit || this.state.groups.has(group)) return;
+    if (Math.max(this.state.groups.size, unsaved) < limit || this.state.groups.has(group)) return;
     throw new FlotillaError(
       'LIMIT_EXCEEDED',
       `a coordinator shard holds at most ${limit} consumer groups: delete those that are not used`,

@@ -1,0 +1,226 @@
+// One Kafka client's connection. Replies must leave in the order of the requests, and clients count
+// on a request seeing the effects of those before it, so requests run one at a time. Produce
+// requests alone overlap: they start in order, replicate together, and are answered in order.
+import type { Broker } from '../../broker/broker.ts';
+import type { Session } from '../../broker/session.ts';
+import type { Timer } from '../../platform/clock.ts';
+import { Queue } from '../../platform/queue.ts';
+import type { ByteSocket } from '../../platform/sockets.ts';
+import { readInt16 } from '../../wire/batch.ts';
+import { FlotillaError } from '../../wire/errors.ts';
+import { MAX_FRAME_BYTES } from '../../wire/limits.ts';
+import { API_VERSIONS_KEY, encodeResponse, readClientId, readHeader } from './codec/api.ts';
+import { Frames } from './codec/frames.ts';
+import { ProtocolError, Reader } from './codec/reader.ts';
+import { Writer } from './codec/writer.ts';
+import { advertised, ENDPOINTS } from './endpoints.ts';
+import { ERRORS } from './errors.ts';
+import type { Exchange, KafkaOptions } from './exchange.ts';
+import { type SaslState, signIn } from './handlers/sasl.ts';
+import { API_VERSIONS } from './tables/cluster.ts';
+import { PRODUCE } from './tables/records.ts';
+
+const MIB = 1024 * 1024;
+
+export const CONNECTION_LIMITS = {
+  requestBytesBeforeSignIn: 64 * 1024,
+  requestsInFlight: 1024,
+  bytesInFlight: 16 * MIB,
+  /** No request starts while more than this waits for the client to read it. */
+  unsentBytes: 4 * MIB,
+  /** How much is read ahead while requests cannot start. */
+  readAheadBytes: MIB,
+  signInMs: 10_000,
+  idleMs: 10 * 60_000,
+} as const;
+
+type Reply = readonly Uint8Array[];
+
+interface Slot {
+  readonly requestBytes: number;
+  readonly overlaps: boolean;
+  /** Empty for a request that takes none. */
+  reply?: Reply;
+  hangUp?: string;
+}
+
+export class KafkaConnection {
+  private readonly broker: Broker;
+  private readonly socket: ByteSocket;
+  private readonly options: KafkaOptions;
+  private readonly finished: () => void;
+  private readonly session: Session;
+  private readonly frames: Frames;
+  private readonly sasl: SaslState = {};
+  private readonly slots = new Queue<Slot>();
+  private bytesInFlight = 0;
+  /** Cut from the stream, but not yet allowed to start. */
+  private held: Uint8Array | undefined;
+  private watchdog: Timer;
+  private activeSinceCheck = false;
+  private flushScheduled = false;
+  private paused = false;
+  /** `draining`: the client has gone, but writes that it sent without wanting a reply still count. */
+  private stage: 'open' | 'draining' | 'closed' = 'open';
+
+  constructor(broker: Broker, socket: ByteSocket, options: KafkaOptions, finished: () => void) {
+    this.broker = broker;
+    this.socket = socket;
+    this.options = options;
+    this.finished = finished;
+    this.session = broker.openSession({ door: 'kafka' });
+    this.frames = new Frames(broker.platform.bytes);
+    this.watchdog = broker.platform.clock.after(CONNECTION_LIMITS.signInMs, () => this.check(true));
+    socket.listen({
+      data: (chunk) => {
+        if (this.stage !== 'open') return;
+        this.frames.push(chunk);
+        this.advance();
+      },
+      drain: () => this.advance(),
+      close: () => {
+        if (this.stage === 'open') this.stage = 'draining';
+        this.advance();
+      },
+    });
+  }
+
+  /** `end` first sends what is buffered, such as the reply that says why. */
+  close(reason?: string, how: 'close' | 'end' = 'close'): void {
+    if (this.stage === 'closed') return;
+    this.stage = 'closed';
+    const { logger } = this.broker.platform;
+    if (reason !== undefined)
+      logger.info({ client: this.socket.remoteAddress, reason }, 'closed a Kafka connection');
+    this.watchdog.cancel();
+    this.socket[this.socket.bufferedBytes > CONNECTION_LIMITS.readAheadBytes ? 'close' : how]();
+    this.session.close();
+    this.finished();
+  }
+
+  private advance(): void {
+    if (this.stage === 'closed') return;
+    let blocked: boolean;
+    try {
+      blocked = this.startRequests();
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      this.close(error.message);
+      return;
+    }
+    if (this.stage === 'draining') {
+      if (!this.slots.at(0)?.overlaps) this.close();
+      return;
+    }
+    const pause = blocked && this.frames.bufferedBytes > CONNECTION_LIMITS.readAheadBytes;
+    if (pause !== this.paused) this.socket[pause ? 'pause' : 'resume']();
+    this.paused = pause;
+  }
+
+  /** Whether it stopped for another reason than having no whole request. */
+  private startRequests(): boolean {
+    const limits = CONNECTION_LIMITS;
+    for (;;) {
+      if (this.slots.at(0)?.overlaps === false) return true;
+      if (this.slots.length >= limits.requestsInFlight || this.bytesInFlight >= limits.bytesInFlight)
+        return true;
+      if (this.stage === 'open' && this.socket.bufferedBytes > limits.unsentBytes) return true;
+      this.held ??= this.frames.next(
+        this.session.signedIn ? MAX_FRAME_BYTES : limits.requestBytesBeforeSignIn,
+      );
+      const frame = this.held;
+      if (frame === undefined) return false;
+      const overlaps = !this.sasl.bare && readInt16(frame, 0) === PRODUCE.key;
+      if (!overlaps && (this.slots.length > 0 || this.stage === 'draining')) return true;
+      this.held = undefined;
+      this.start(frame, { requestBytes: frame.length, overlaps });
+    }
+  }
+
+  private start(frame: Uint8Array, slot: Slot): void {
+    const reply = this.sasl.bare ? this.serveBareToken(frame, slot) : this.serve(frame, slot);
+    this.slots.push(slot);
+    this.bytesInFlight += slot.requestBytes;
+    this.activeSinceCheck = true;
+    reply.then(
+      (chunks) => {
+        slot.reply = chunks;
+        this.flushSoon();
+      },
+      (error: unknown) => {
+        // Anything else is a fault in the broker, after which its state cannot be trusted.
+        if (!(error instanceof FlotillaError)) throw error;
+        this.close(error.message);
+      },
+    );
+  }
+
+  private serve(frame: Uint8Array, slot: Slot): Promise<Reply> {
+    const tools = this.broker.platform.bytes;
+    const reader = new Reader(frame);
+    const header = readHeader(reader);
+    const { key, version } = header;
+    const endpoint = ENDPOINTS.get(key);
+    if (endpoint === undefined || version < endpoint.api.versions[0] || version > endpoint.api.versions[1]) {
+      if (key !== API_VERSIONS_KEY) throw new ProtocolError(`version ${version} of API ${key} is not served`);
+      // Version 0 of the reply, which every client can read, tells it which to try.
+      const body = { error: ERRORS.UNSUPPORTED_VERSION, apis: advertised().filter((api) => api.key === key) };
+      return Promise.resolve(encodeResponse(tools, API_VERSIONS, { ...header, version: 0 }, body));
+    }
+    if (!endpoint.open && !this.session.signedIn) throw new ProtocolError('it has no valid token: use SASL');
+    const exchange = this.exchange(slot, version, readClientId(reader, endpoint.api, version));
+    return endpoint
+      .serve(reader, exchange)
+      .then((body) => (body === undefined ? [] : encodeResponse(tools, endpoint.api, header, body as never)));
+  }
+
+  private async serveBareToken(frame: Uint8Array, slot: Slot): Promise<Reply> {
+    const outcome = await signIn(frame, this.exchange(slot, 0, ''));
+    return outcome instanceof FlotillaError ? [] : new Writer(this.broker.platform.bytes).finish();
+  }
+
+  private exchange(slot: Slot, version: number, clientId: string): Exchange {
+    const { broker, session, options, sasl } = this;
+    const hangUp = (reason: string): void => {
+      slot.hangUp = reason;
+    };
+    return { broker, session, options, sasl, version, clientId, host: this.socket.remoteAddress, hangUp };
+  }
+
+  /** One commit answers many pipelined writes, and their replies then leave in one system call. */
+  private flushSoon(): void {
+    if (this.slots.length === 1) this.flush();
+    else if (!this.flushScheduled) {
+      this.flushScheduled = true;
+      this.broker.platform.clock.defer(() => {
+        this.flushScheduled = false;
+        this.flush();
+      });
+    }
+  }
+
+  private flush(): void {
+    const chunks: Uint8Array[] = [];
+    let hangUp: string | undefined;
+    for (
+      let slot = this.slots.at(0);
+      slot?.reply !== undefined && hangUp === undefined;
+      slot = this.slots.at(0)
+    ) {
+      this.slots.shift();
+      this.bytesInFlight -= slot.requestBytes;
+      for (const chunk of slot.reply) chunks.push(chunk);
+      hangUp = slot.hangUp;
+    }
+    if (chunks.length > 0 && this.stage === 'open') this.socket.write(chunks);
+    if (hangUp === undefined) this.advance();
+    else this.close(hangUp, 'end');
+  }
+
+  private check(first: boolean): void {
+    if (first && !this.session.signedIn) this.close('it did not sign in');
+    else if (!first && !this.activeSinceCheck && this.slots.length === 0) this.close();
+    else this.watchdog = this.broker.platform.clock.after(CONNECTION_LIMITS.idleMs, () => this.check(false));
+    this.activeSinceCheck = false;
+  }
+}

@@ -1,0 +1,78 @@
+import type { Api } from './codec/api.ts';
+import type { Reader } from './codec/reader.ts';
+import type { Exchange, Handler } from './exchange.ts';
+import { describeCluster, describeLogDirs, metadata } from './handlers/cluster.ts';
+import {
+  deleteGroups,
+  describeGroups,
+  listGroups,
+  offsetCommit,
+  offsetDelete,
+  offsetFetch,
+} from './handlers/groups.ts';
+import { findCoordinator, heartbeat, joinGroup, leaveGroup, syncGroup } from './handlers/membership.ts';
+import { initProducerId, produce } from './handlers/produce.ts';
+import { fetchRecords, listOffsets, offsetForLeaderEpoch } from './handlers/read.ts';
+import { saslAuthenticate, saslHandshake } from './handlers/sasl.ts';
+import { alterConfigs, describeConfigs, incrementalAlterConfigs } from './handlers/settings.ts';
+import { createPartitions, createTopics, deleteRecords, deleteTopics } from './handlers/topics.ts';
+import * as cluster from './tables/cluster.ts';
+import * as groups from './tables/groups.ts';
+import * as records from './tables/records.ts';
+import * as topics from './tables/topics.ts';
+
+export interface Endpoint {
+  readonly api: Api;
+  /** Served before the client has signed in. */
+  readonly open: boolean;
+  /** Decodes the body, which throws if it is malformed, and starts the work. */
+  serve(reader: Reader, exchange: Exchange): Promise<unknown>;
+}
+
+function endpoint<Which extends Api>(api: Which, handler: Handler<Which>, open = false): [number, Endpoint] {
+  const serve: Endpoint['serve'] = (reader, exchange) =>
+    handler(api.request.read(reader) as Parameters<typeof handler>[0], exchange);
+  return [api.key, { api, open, serve }];
+}
+
+/** Everything that the door serves, by API key. What it advertises is read from here. */
+export const ENDPOINTS: ReadonlyMap<number, Endpoint> = new Map([
+  endpoint(cluster.API_VERSIONS, async () => ({ apis: advertised() }), true),
+  endpoint(cluster.SASL_HANDSHAKE, saslHandshake, true),
+  endpoint(cluster.SASL_AUTHENTICATE, saslAuthenticate, true),
+  endpoint(cluster.METADATA, metadata),
+  endpoint(cluster.DESCRIBE_CLUSTER, describeCluster),
+  endpoint(cluster.DESCRIBE_LOG_DIRS, describeLogDirs),
+
+  endpoint(records.PRODUCE, produce),
+  endpoint(records.INIT_PRODUCER_ID, initProducerId),
+  endpoint(records.FETCH, fetchRecords),
+  endpoint(records.LIST_OFFSETS, listOffsets),
+  endpoint(records.OFFSET_FOR_LEADER_EPOCH, offsetForLeaderEpoch),
+  endpoint(records.DELETE_RECORDS, deleteRecords),
+
+  endpoint(groups.FIND_COORDINATOR, findCoordinator),
+  endpoint(groups.JOIN_GROUP, joinGroup),
+  endpoint(groups.SYNC_GROUP, syncGroup),
+  endpoint(groups.HEARTBEAT, heartbeat),
+  endpoint(groups.LEAVE_GROUP, leaveGroup),
+  endpoint(groups.OFFSET_COMMIT, offsetCommit),
+  endpoint(groups.OFFSET_FETCH, offsetFetch),
+  endpoint(groups.OFFSET_DELETE, offsetDelete),
+  endpoint(groups.DESCRIBE_GROUPS, describeGroups),
+  endpoint(groups.LIST_GROUPS, listGroups),
+  endpoint(groups.DELETE_GROUPS, deleteGroups),
+
+  endpoint(topics.CREATE_TOPICS, createTopics),
+  endpoint(topics.DELETE_TOPICS, deleteTopics),
+  endpoint(topics.CREATE_PARTITIONS, createPartitions),
+  endpoint(topics.DESCRIBE_CONFIGS, describeConfigs),
+  endpoint(topics.ALTER_CONFIGS, alterConfigs),
+  endpoint(topics.INCREMENTAL_ALTER_CONFIGS, incrementalAlterConfigs),
+]);
+
+export function advertised(): { key: number; first: number; last: number }[] {
+  return [...ENDPOINTS.values()]
+    .map(({ api }) => ({ key: api.key, first: api.advertisedFrom ?? api.versions[0], last: api.versions[1] }))
+    .sort((one, other) => one.key - other.key);
+}

@@ -1,0 +1,147 @@
+// Kafka's error codes, and which of them each family of requests may answer with. Clients act on
+// the code alone, and some stop at one that they do not expect there, so each family has its own map.
+import { type ErrorCode, FlotillaError } from '../../wire/errors.ts';
+
+export const ERRORS = {
+  UNKNOWN_SERVER_ERROR: -1,
+  NONE: 0,
+  OFFSET_OUT_OF_RANGE: 1,
+  CORRUPT_MESSAGE: 2,
+  UNKNOWN_TOPIC_OR_PARTITION: 3,
+  LEADER_NOT_AVAILABLE: 5,
+  NOT_LEADER_OR_FOLLOWER: 6,
+  REQUEST_TIMED_OUT: 7,
+  MESSAGE_TOO_LARGE: 10,
+  OFFSET_METADATA_TOO_LARGE: 12,
+  COORDINATOR_LOAD_IN_PROGRESS: 14,
+  COORDINATOR_NOT_AVAILABLE: 15,
+  NOT_COORDINATOR: 16,
+  INVALID_TOPIC: 17,
+  INVALID_REQUIRED_ACKS: 21,
+  ILLEGAL_GENERATION: 22,
+  INCONSISTENT_GROUP_PROTOCOL: 23,
+  INVALID_GROUP_ID: 24,
+  UNKNOWN_MEMBER_ID: 25,
+  INVALID_SESSION_TIMEOUT: 26,
+  REBALANCE_IN_PROGRESS: 27,
+  TOPIC_AUTHORIZATION_FAILED: 29,
+  GROUP_AUTHORIZATION_FAILED: 30,
+  CLUSTER_AUTHORIZATION_FAILED: 31,
+  UNSUPPORTED_SASL_MECHANISM: 33,
+  ILLEGAL_SASL_STATE: 34,
+  UNSUPPORTED_VERSION: 35,
+  TOPIC_ALREADY_EXISTS: 36,
+  INVALID_PARTITIONS: 37,
+  INVALID_REPLICATION_FACTOR: 38,
+  INVALID_REPLICA_ASSIGNMENT: 39,
+  INVALID_CONFIG: 40,
+  INVALID_REQUEST: 42,
+  POLICY_VIOLATION: 44,
+  OUT_OF_ORDER_SEQUENCE_NUMBER: 45,
+  INVALID_PRODUCER_EPOCH: 47,
+  TRANSACTIONAL_ID_AUTHORIZATION_FAILED: 53,
+  KAFKA_STORAGE_ERROR: 56,
+  SASL_AUTHENTICATION_FAILED: 58,
+  NON_EMPTY_GROUP: 68,
+  GROUP_ID_NOT_FOUND: 69,
+  FETCH_SESSION_ID_NOT_FOUND: 70,
+  FENCED_LEADER_EPOCH: 74,
+  UNKNOWN_LEADER_EPOCH: 75,
+  UNSUPPORTED_COMPRESSION_TYPE: 76,
+  MEMBER_ID_REQUIRED: 79,
+  GROUP_MAX_SIZE_REACHED: 81,
+  FENCED_INSTANCE_ID: 82,
+  GROUP_SUBSCRIBED_TO_TOPIC: 86,
+  INVALID_RECORD: 87,
+  UNKNOWN_TOPIC_ID: 100,
+  MISMATCHED_ENDPOINT_TYPE: 114,
+} as const;
+
+export type ErrorName = keyof typeof ERRORS;
+
+/** `retryable` stands for every retryable code that is not named. */
+export type ErrorMap = Readonly<Partial<Record<ErrorCode, ErrorName>>> & { readonly retryable: ErrorName };
+
+export interface Failure {
+  readonly error: number;
+  readonly message?: string;
+}
+
+const ON_TOPIC = {
+  TOPIC_NOT_FOUND: 'UNKNOWN_TOPIC_OR_PARTITION',
+  TOPIC_DELETED: 'UNKNOWN_TOPIC_OR_PARTITION',
+  PARTITION_NOT_FOUND: 'UNKNOWN_TOPIC_OR_PARTITION',
+  OFFSET_OUT_OF_RANGE: 'OFFSET_OUT_OF_RANGE',
+  FORBIDDEN: 'TOPIC_AUTHORIZATION_FAILED',
+} as const;
+
+export const PRODUCE_ERRORS: ErrorMap = {
+  ...ON_TOPIC,
+  INVALID_RECORD: 'INVALID_RECORD',
+  RECORD_TOO_LARGE: 'MESSAGE_TOO_LARGE',
+  OUT_OF_SEQUENCE: 'OUT_OF_ORDER_SEQUENCE_NUMBER',
+  SEQUENCE_REUSED: 'OUT_OF_ORDER_SEQUENCE_NUMBER',
+  FENCED: 'INVALID_PRODUCER_EPOCH',
+  DISK_FULL: 'KAFKA_STORAGE_ERROR',
+  UNAVAILABLE: 'NOT_LEADER_OR_FOLLOWER',
+  retryable: 'REQUEST_TIMED_OUT',
+};
+
+export const READ_ERRORS: ErrorMap = {
+  ...ON_TOPIC,
+  DAMAGED: 'KAFKA_STORAGE_ERROR',
+  retryable: 'NOT_LEADER_OR_FOLLOWER',
+};
+
+export const METADATA_ERRORS: ErrorMap = {
+  ...ON_TOPIC,
+  INVALID_REQUEST: 'INVALID_TOPIC',
+  LIMIT_EXCEEDED: 'POLICY_VIOLATION',
+  retryable: 'LEADER_NOT_AVAILABLE',
+};
+
+export const ADMIN_ERRORS: ErrorMap = {
+  ...ON_TOPIC,
+  INVALID_REQUEST: 'INVALID_REQUEST',
+  TOPIC_EXISTS: 'TOPIC_ALREADY_EXISTS',
+  LIMIT_EXCEEDED: 'POLICY_VIOLATION',
+  retryable: 'REQUEST_TIMED_OUT',
+};
+
+export const GROUP_ERRORS: ErrorMap = {
+  INVALID_REQUEST: 'INVALID_GROUP_ID',
+  GROUP_NOT_FOUND: 'GROUP_ID_NOT_FOUND',
+  GROUP_IN_USE: 'NON_EMPTY_GROUP',
+  LIMIT_EXCEEDED: 'POLICY_VIOLATION',
+  FORBIDDEN: 'GROUP_AUTHORIZATION_FAILED',
+  UNAVAILABLE: 'NOT_COORDINATOR',
+  retryable: 'COORDINATOR_NOT_AVAILABLE',
+};
+
+/** For one partition in a request about a group's offsets. */
+export const GROUP_PARTITION_ERRORS: ErrorMap = {
+  ...ON_TOPIC,
+  GROUP_IN_USE: 'GROUP_SUBSCRIBED_TO_TOPIC',
+  retryable: 'COORDINATOR_LOAD_IN_PROGRESS',
+};
+
+export function refuse(name: ErrorName, message?: string): Failure {
+  return { error: ERRORS[name], message };
+}
+
+/** Translates what an operation threw or gave as a refusal. Anything else is a fault, and is thrown on. */
+export function failure(refusal: unknown, map: ErrorMap): Failure {
+  if (!(refusal instanceof FlotillaError)) throw refusal;
+  // A token that ran out during the request: the retry meets a closed connection and signs in again.
+  const retryable = refusal.retryable || refusal.code === 'UNAUTHENTICATED';
+  return refuse(map[refusal.code] ?? (retryable ? map.retryable : 'UNKNOWN_SERVER_ERROR'), refusal.message);
+}
+
+export function codeOf(refusal: FlotillaError | ErrorName | undefined, map: ErrorMap): number {
+  return refusal instanceof FlotillaError ? failure(refusal, map).error : ERRORS[refusal ?? 'NONE'];
+}
+
+/** For `catch`. */
+export function failing(map: ErrorMap): (error: unknown) => Failure {
+  return (error) => failure(error, map);
+}

@@ -1,0 +1,96 @@
+import type { RequestOf, ResponseOf } from '../codec/api.ts';
+import { codeOf, ERRORS, failing, failure, GROUP_ERRORS, GROUP_PARTITION_ERRORS } from '../errors.ts';
+import { answerEach, type Exchange, forEach, groupByTopic, type Handler, placesOf } from '../exchange.ts';
+import type {
+  DELETE_GROUPS,
+  DESCRIBE_GROUPS,
+  LIST_GROUPS,
+  OFFSET_COMMIT,
+  OFFSET_DELETE,
+  OFFSET_FETCH,
+} from '../tables/groups.ts';
+
+/** Native groups are shown as classic ones too, as those are the only kind that this door describes. */
+const GROUP_TYPE = 'classic';
+
+export const offsetCommit: Handler<typeof OFFSET_COMMIT> = async (request, { session }) => {
+  const positions = placesOf(request.topics).map((place) => ({
+    ...place,
+    leaderEpoch: place.leaderEpoch < 0 ? null : place.leaderEpoch,
+    metadata: place.metadata ?? '',
+  }));
+  const answers = await session
+    .call('commitOffsets', { ...request, positions })
+    .then(
+      (each) => each.map((refusal) => ({ error: codeOf(refusal, GROUP_PARTITION_ERRORS) })),
+      failing(GROUP_ERRORS),
+    );
+  return { topics: answerEach(request.topics, answers) };
+};
+
+export const offsetFetch: Handler<typeof OFFSET_FETCH> = async (request, exchange) => {
+  if (exchange.version < 8) return offsetsOf(request, exchange);
+  return { groups: await forEach(request.groups, (asked) => offsetsOf(asked, exchange)) };
+};
+
+export const offsetDelete: Handler<typeof OFFSET_DELETE> = ({ group, topics }, { session }) =>
+  session.call('deleteOffsets', { group, places: placesOf(topics) }).then((refusals) => {
+    const answers = refusals.map((refusal) => ({ error: codeOf(refusal, GROUP_PARTITION_ERRORS) }));
+    return { topics: answerEach(topics, answers) };
+  }, failing(GROUP_ERRORS));
+
+export const describeGroups: Handler<typeof DESCRIBE_GROUPS> = async ({ groups }, { session }) => ({
+  groups: await forEach([...new Set(groups)], async (name) => ({
+    name,
+    ...(await session.call('portrayGroup', { group: name }).catch(failing(GROUP_ERRORS))),
+  })),
+});
+
+export const listGroups: Handler<typeof LIST_GROUPS> = ({ phases, types }, { session }) => {
+  const passes = (filter: readonly string[]): ((value: string) => boolean) => {
+    const wanted = new Set(filter.map((value) => value.toLowerCase()));
+    return (value) => wanted.size === 0 || wanted.has(value.toLowerCase());
+  };
+  const [phasePasses, typePasses] = [passes(phases), passes(types)];
+  return session.call('listLedGroups', {}).then(
+    (outlines) => ({
+      groups: outlines
+        .map((outline) => ({ ...outline, type: GROUP_TYPE }))
+        .filter(({ phase, type }) => phasePasses(phase) && typePasses(type)),
+    }),
+    failing({ ...GROUP_ERRORS, UNAVAILABLE: 'COORDINATOR_NOT_AVAILABLE' }),
+  );
+};
+
+export const deleteGroups: Handler<typeof DELETE_GROUPS> = async ({ groups }, { session }) => ({
+  groups: await forEach(groups, async (name) => ({
+    name,
+    ...(await session.call('deleteGroup', { name }).catch(failing(GROUP_ERRORS))),
+  })),
+});
+
+async function offsetsOf(
+  { group, topics }: RequestOf<typeof OFFSET_FETCH>['groups'][number],
+  { session, version }: Exchange,
+): Promise<NonNullable<ResponseOf<typeof OFFSET_FETCH>['groups']>[number]> {
+  const asked = topics?.map(({ name, partitions }) => ({
+    name,
+    partitions: partitions.map((partition) => ({ partition })),
+  }));
+  const places = asked && placesOf(asked);
+  try {
+    const { positions, forbidden } = await session.call('fetchOffsets', { group, places });
+    const found = positions.map((position) => ({ ...position, leaderEpoch: position.leaderEpoch ?? -1 }));
+    if (asked === undefined || places === undefined) return { group, topics: groupByTopic(found) };
+    const byPlace = new Map(found.map((position) => [`${position.partition} ${position.topic}`, position]));
+    const answers = places.map(({ topic, partition }) => ({
+      ...byPlace.get(`${partition} ${topic}`),
+      error: forbidden.has(topic) ? ERRORS.TOPIC_AUTHORIZATION_FAILED : ERRORS.NONE,
+    }));
+    return { group, topics: answerEach(asked, answers) };
+  } catch (refusal) {
+    const { error } = failure(refusal, GROUP_ERRORS);
+    // Version 1 has no error of its own, and an offset of -1 without one would reset the consumer.
+    return { group, error, topics: version < 2 ? answerEach(asked ?? [], { error }) : [] };
+  }
+}

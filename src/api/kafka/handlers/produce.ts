@@ -1,0 +1,79 @@
+import {
+  AT,
+  BATCH_HEADER_BYTES,
+  batchChecksum,
+  compressionOf,
+  MAGIC,
+  readInt32,
+  statedBatchBytes,
+} from '../../../wire/batch.ts';
+import type { RequestOf } from '../codec/api.ts';
+import { ADMIN_ERRORS, ERRORS, type Failure, failing, failure, PRODUCE_ERRORS, refuse } from '../errors.ts';
+import { answerEach, type Exchange, type Handler, patienceFor } from '../exchange.ts';
+import type { INIT_PRODUCER_ID, PRODUCE } from '../tables/records.ts';
+
+export const NO_TRANSACTIONS = 'Flotilla does not support transactions: remove transactional.id';
+const FIRST_VERSION_WITH_ZSTD = 7;
+
+type Answer = Failure | { readonly offset: number; readonly start: number };
+
+/** Every batch is on its way before this first waits, so a connection's writes keep their order. */
+export const produce: Handler<typeof PRODUCE> = async (request, exchange) => {
+  const writes: (Answer | Promise<Answer>)[] = [];
+  for (const { name, partitions } of request.topics) {
+    for (const { partition, batch } of partitions)
+      writes.push(write(request, name, partition, batch, exchange));
+  }
+  const answers = await Promise.all(writes);
+  if (request.acks !== 0) return { topics: answerEach(request.topics, answers) };
+  // With no reply, only a closed connection tells the client that something is wrong.
+  if (answers.some((answer) => 'error' in answer)) exchange.hangUp('a write with acks=0 failed');
+  return undefined;
+};
+
+export const initProducerId: Handler<typeof INIT_PRODUCER_ID> = async ({ transactionalId }, { session }) => {
+  if (transactionalId !== null) return refuse('TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
+  return session
+    .call('initProducer', {})
+    .catch(
+      failing({
+        ...ADMIN_ERRORS,
+        FORBIDDEN: 'CLUSTER_AUTHORIZATION_FAILED',
+        retryable: 'COORDINATOR_LOAD_IN_PROGRESS',
+      }),
+    );
+};
+
+function write(
+  { acks, timeoutMs, transactionalId }: RequestOf<typeof PRODUCE>,
+  topic: string,
+  partition: number,
+  batch: Uint8Array | null,
+  exchange: Exchange,
+): Answer | Promise<Answer> {
+  if (acks < -1 || acks > 1) return refuse('INVALID_REQUIRED_ACKS');
+  if (transactionalId) return refuse('TRANSACTIONAL_ID_AUTHORIZATION_FAILED', NO_TRANSACTIONS);
+  if (batch === null) return refuse('INVALID_RECORD', 'there is no batch');
+  if (
+    exchange.version < FIRST_VERSION_WITH_ZSTD &&
+    batch[AT.magic] === MAGIC &&
+    compressionOf(batch) === 'zstd'
+  ) {
+    return refuse('UNSUPPORTED_COMPRESSION_TYPE');
+  }
+  // A write that takes no reply cannot be redirected, so it is passed on to the leader.
+  return exchange.session
+    .call('produceOnLeader', { topic, partition, batch, forward: acks === 0 }, patienceFor(timeoutMs))
+    .catch((error: unknown) => {
+      const refusal = failure(error, PRODUCE_ERRORS);
+      const garbled = refusal.error === ERRORS.INVALID_RECORD && isGarbled(batch, exchange);
+      return garbled ? refuse('CORRUPT_MESSAGE', refusal.message) : refusal;
+    });
+}
+
+/** Kafka tells a batch that was damaged on its way, which a client sends again, from one that is wrong. */
+function isGarbled(batch: Uint8Array, { broker }: Exchange): boolean {
+  if (batch.length < BATCH_HEADER_BYTES || batch[AT.magic] !== MAGIC) return false;
+  if (statedBatchBytes(batch) !== batch.length) return false;
+  return readInt32(batch, AT.crc) >>> 0 !== batchChecksum(batch, broker.platform.bytes);
+}

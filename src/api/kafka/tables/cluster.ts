@@ -1,0 +1,116 @@
+import { API_VERSIONS_KEY, type Api } from '../codec/api.ts';
+import {
+  bool,
+  bytes,
+  int8,
+  int16,
+  int32,
+  int64,
+  list,
+  nullable,
+  or,
+  since,
+  string,
+  struct,
+  structs,
+  through,
+  uuid,
+} from '../codec/fields.ts';
+import { byTopic, error, operations, text, throttleMs, unset32 } from './common.ts';
+
+export const API_VERSIONS = {
+  key: API_VERSIONS_KEY,
+  versions: [0, 4],
+  flexibleFrom: 3,
+  request: struct({ software: since(3, string), softwareVersion: since(3, string) }),
+  response: struct({
+    error,
+    apis: structs({ key: int16, first: int16, last: int16 }),
+    throttleMs: since(1, throttleMs),
+  }),
+} as const satisfies Api;
+
+export const METADATA = {
+  key: 3,
+  versions: [0, 12],
+  flexibleFrom: 9,
+  request: struct({
+    topics: nullable(structs({ id: since(10, uuid), name: text })),
+    mayCreate: since(4, or(bool, true)),
+    withClusterOperations: since(8, through(10, bool)),
+    withTopicOperations: since(8, bool),
+  }),
+  response: struct({
+    throttleMs: since(3, throttleMs),
+    brokers: structs({ nodeId: int32, host: string, port: int32, rack: since(1, text) }),
+    clusterId: since(2, text),
+    controller: since(1, unset32),
+    topics: structs({
+      error,
+      name: text,
+      id: since(10, uuid),
+      internal: since(1, bool),
+      partitions: structs({
+        error,
+        partition: int32,
+        leader: unset32,
+        epoch: since(7, unset32),
+        replicas: list(int32),
+        inSync: list(int32),
+        offline: since(5, list(int32)),
+      }),
+      operations: since(8, operations),
+    }),
+    operations: since(8, through(10, operations)),
+  }),
+} as const satisfies Api;
+
+/** 1 asks for brokers, and 2 for controllers. */
+const endpointType = since(1, or(int8, 1));
+
+export const DESCRIBE_CLUSTER = {
+  key: 60,
+  versions: [0, 1],
+  flexibleFrom: 0,
+  request: struct({ withOperations: bool, endpointType }),
+  response: struct({
+    throttleMs,
+    error,
+    message: text,
+    endpointType,
+    clusterId: string,
+    controller: unset32,
+    brokers: structs({ nodeId: int32, host: string, port: int32, rack: text }),
+    operations,
+  }),
+} as const satisfies Api;
+
+export const DESCRIBE_LOG_DIRS = {
+  key: 35,
+  versions: [1, 2],
+  flexibleFrom: 2,
+  request: struct({ topics: nullable(structs({ name: string, partitions: list(int32) })) }),
+  response: struct({
+    throttleMs,
+    folders: structs({
+      error,
+      path: string,
+      topics: byTopic({ sizeBytes: int64, lag: int64, future: bool }),
+    }),
+  }),
+} as const satisfies Api;
+
+export const SASL_HANDSHAKE = {
+  key: 17,
+  versions: [0, 1],
+  request: struct({ mechanism: string }),
+  response: struct({ error, mechanisms: list(string) }),
+} as const satisfies Api;
+
+export const SASL_AUTHENTICATE = {
+  key: 36,
+  versions: [0, 2],
+  flexibleFrom: 2,
+  request: struct({ message: bytes }),
+  response: struct({ error, message: text, challenge: bytes, lifetimeMs: since(1, int64) }),
+} as const satisfies Api;

@@ -1,0 +1,20 @@
+import { type Field, int16, int32, int64, nullable, or, string, structs } from '../codec/fields.ts';
+
+export const error = int16;
+export const text = nullable(string);
+/** Always 0: some clients pause their connection for it. */
+export const throttleMs = int32;
+export const unset32 = or(int32, -1);
+export const unset64 = or(int64, -1);
+/** A bit set of what the caller may do. The default means "not reported". */
+export const operations = or(int32, -(2 ** 31));
+
+type Fields = Record<string, Field<unknown, never>>;
+type Structs<Shape extends Fields> = ReturnType<typeof structs<Shape>>;
+
+/** Most requests and responses list topics, each with its partitions. */
+export function byTopic<Shape extends Fields>(
+  shape: Shape,
+): Structs<{ name: typeof string; partitions: Structs<{ partition: typeof int32 } & Shape> }> {
+  return structs({ name: string, partitions: structs({ partition: int32, ...shape }) });
+}

@@ -1,0 +1,129 @@
+import type { Api } from '../codec/api.ts';
+import {
+  batches,
+  bytes,
+  int8,
+  int16,
+  int32,
+  int64,
+  list,
+  nullable,
+  or,
+  since,
+  string,
+  struct,
+  structs,
+} from '../codec/fields.ts';
+import { byTopic, error, text, throttleMs, unset32, unset64 } from './common.ts';
+
+export const PRODUCE = {
+  key: 0,
+  versions: [3, 8],
+  // Older librdkafka compresses only if version 0 is listed. Kafka 4 lists and refuses it too.
+  advertisedFrom: 0,
+  request: struct({
+    transactionalId: text,
+    acks: int16,
+    timeoutMs: int32,
+    topics: byTopic({ batch: nullable(bytes) }),
+  }),
+  response: struct({
+    topics: byTopic({
+      error,
+      offset: unset64,
+      appendTimeMs: unset64,
+      start: since(5, unset64),
+      recordErrors: since(8, structs({ position: int32, message: text })),
+      message: since(8, text),
+    }),
+    throttleMs,
+  }),
+} as const satisfies Api;
+
+export const FETCH = {
+  key: 1,
+  versions: [4, 12],
+  flexibleFrom: 12,
+  request: struct({
+    replicaId: unset32,
+    waitMs: int32,
+    minBytes: int32,
+    maxBytes: int32,
+    isolationLevel: int8,
+    sessionId: since(7, int32),
+    sessionEpoch: since(7, unset32),
+    topics: byTopic({
+      currentEpoch: since(9, unset32),
+      offset: int64,
+      lastFetchedEpoch: since(12, unset32),
+      start: since(5, unset64),
+      maxBytes: int32,
+    }),
+    forgotten: since(7, structs({ name: string, partitions: list(int32) })),
+    rack: since(11, string),
+  }),
+  response: struct({
+    throttleMs,
+    error: since(7, error),
+    sessionId: since(7, int32),
+    topics: byTopic({
+      error,
+      end: unset64,
+      lastStable: unset64,
+      start: since(5, unset64),
+      aborted: nullable(structs({ producerId: int64, firstOffset: int64 })),
+      preferredReplica: since(11, unset32),
+      // Never null, which librdkafka cannot parse.
+      batches: or(nullable(batches), []),
+    }),
+  }),
+} as const satisfies Api;
+
+export const LIST_OFFSETS = {
+  key: 2,
+  versions: [1, 7],
+  flexibleFrom: 6,
+  request: struct({
+    replicaId: unset32,
+    isolationLevel: since(2, int8),
+    topics: byTopic({ currentEpoch: since(4, unset32), timestamp: int64 }),
+  }),
+  response: struct({
+    throttleMs: since(2, throttleMs),
+    topics: byTopic({ error, timestamp: unset64, offset: unset64, epoch: since(4, unset32) }),
+  }),
+} as const satisfies Api;
+
+export const DELETE_RECORDS = {
+  key: 21,
+  versions: [0, 2],
+  flexibleFrom: 2,
+  request: struct({ topics: byTopic({ before: int64 }), timeoutMs: int32 }),
+  response: struct({ throttleMs, topics: byTopic({ start: unset64, error }) }),
+} as const satisfies Api;
+
+export const INIT_PRODUCER_ID = {
+  key: 22,
+  versions: [0, 3],
+  flexibleFrom: 2,
+  request: struct({
+    transactionalId: text,
+    transactionTimeoutMs: int32,
+    producerId: since(3, unset64),
+    epoch: since(3, or(int16, -1)),
+  }),
+  response: struct({ throttleMs, error, producerId: unset64, epoch: or(int16, -1) }),
+} as const satisfies Api;
+
+export const OFFSET_FOR_LEADER_EPOCH = {
+  key: 23,
+  versions: [2, 3],
+  request: struct({ replicaId: since(3, unset32), topics: byTopic({ currentEpoch: unset32, epoch: int32 }) }),
+  response: struct({
+    throttleMs,
+    topics: structs({
+      name: string,
+      partitions: structs({ error, partition: int32, epoch: unset32, endOffset: unset64 }),
+    }),
+  }),
+} as const satisfies Api;
