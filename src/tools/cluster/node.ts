@@ -4,6 +4,7 @@ import { get as getSecure } from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { freezeProcess } from './freeze.ts';
 
 const COMMAND = fileURLToPath(new URL('../../../bin/flotilla.cjs', import.meta.url));
 const KEPT_LOG_LINES = 1000;
@@ -46,7 +47,7 @@ interface Run {
   readonly ended: Promise<NodeExit>;
   ending: boolean;
   /** Present while the process is frozen. */
-  reaper: ChildProcess | undefined;
+  thaw: (() => void) | undefined;
 }
 
 /** One node's place in a cluster, and the `flotilla serve` process that fills it, if any. */
@@ -86,7 +87,7 @@ export class ClusterNode implements NodePlace {
   }
 
   get frozen(): boolean {
-    return this.run?.reaper !== undefined;
+    return this.run?.thaw !== undefined;
   }
 
   launch({ nodeArguments, serveArguments, env }: Launch): void {
@@ -103,14 +104,13 @@ export class ClusterNode implements NodePlace {
     const ended = new Promise<NodeExit>((resolve) => {
       child.once('close', (code, signal) => {
         const exit = { code, signal, expected: run.ending };
-        run.reaper?.kill('SIGKILL');
         this.run = undefined;
         this.lastExit = exit;
         resolve(exit);
         this.listeners.onExit?.(this.id, exit);
       });
     });
-    const run: Run = { child, ended, ending: false, reaper: undefined };
+    const run: Run = { child, ended, ending: false, thaw: undefined };
     this.run = run;
   }
 
@@ -126,23 +126,13 @@ export class ClusterNode implements NodePlace {
   }
 
   freeze(): void {
-    const { run } = this;
-    if (!run || run.reaper) return;
-    // A stopped process cannot notice that its parent is gone, so a shell watches a pipe in its stead.
-    run.reaper = spawn('sh', ['-c', 'read -r line; kill -KILL "$0"', String(run.child.pid)], {
-      stdio: ['pipe', 'ignore', 'ignore'],
-      detached: true,
-    });
-    run.reaper.on('error', (error) => this.log(error.message));
-    run.child.kill('SIGSTOP');
+    if (this.run) this.run.thaw ??= freezeProcess(this.run.child);
   }
 
   thaw(): void {
-    const { run } = this;
-    if (!run?.reaper) return;
-    run.child.kill('SIGCONT');
-    run.reaper.kill('SIGKILL');
-    run.reaper = undefined;
+    if (!this.run) return;
+    this.run.thaw?.();
+    this.run.thaw = undefined;
   }
 
   /** Waits for a 200. Fails with the node's last words if it exits or the time runs out. */

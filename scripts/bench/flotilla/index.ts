@@ -1,0 +1,33 @@
+import { readFile } from 'node:fs/promises';
+import { WRITE_SHAPES } from '../shapes.ts';
+import type { System } from '../system.ts';
+import { fanOut } from './fan-out.ts';
+import { growth } from './growth.ts';
+import { failover, idle } from './partitions.ts';
+import { rebalance } from './rebalance.ts';
+import { replay, steady, writes } from './throughput.ts';
+import { commits, compaction, retention } from './upkeep.ts';
+
+export const flotilla: System = {
+  name: 'flotilla',
+  async describe() {
+    const { version } = JSON.parse(await readFile(new URL('../../../package.json', import.meta.url), 'utf8'));
+    return `${version}, with its defaults: every ack follows an fdatasync on a majority`;
+  },
+  workloads: {
+    bulk: writes(WRITE_SHAPES.bulk),
+    small: writes(WRITE_SHAPES.small),
+    wide: writes(WRITE_SHAPES.wide),
+    single: writes(WRITE_SHAPES.single),
+    steady,
+    replay,
+    'fan-out': fanOut,
+    failover,
+    idle,
+    growth,
+    rebalance,
+    retention,
+    commits,
+    compaction,
+  },
+};

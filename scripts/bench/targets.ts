@@ -1,0 +1,49 @@
+import type { Results } from './results.ts';
+import type { WorkloadName } from './system.ts';
+
+type Source = readonly [workload: string, system: string, figure: string];
+
+/** One of Flotilla's figures against a limit, or its ratio to another figure of the same run. */
+interface Target {
+  readonly workload: WorkloadName;
+  readonly figure: string;
+  readonly over?: Source;
+  readonly must: '>=' | '<=';
+  readonly limit: number;
+}
+
+export interface Judgement {
+  readonly name: string;
+  readonly value: number;
+  readonly goal: string;
+  readonly met: boolean;
+}
+
+const RATE = 'megabytesPerSecond';
+export const CEILING: Source = ['ceiling', 'disk', RATE];
+
+const TARGETS: readonly Target[] = [
+  { workload: 'bulk', figure: RATE, over: CEILING, must: '>=', limit: 0.75 },
+  { workload: 'wide', figure: RATE, over: ['bulk', 'flotilla', RATE], must: '>=', limit: 0.25 },
+  { workload: 'fan-out', figure: 'perSubscriberKiB', must: '<=', limit: 30 },
+  { workload: 'failover', figure: 'killedSeconds', must: '<=', limit: 0.5 },
+  { workload: 'failover', figure: 'frozenSeconds', must: '<=', limit: 2.5 },
+  { workload: 'idle', figure: 'cpuPercent', must: '<=', limit: 2 },
+  { workload: 'idle', figure: 'memoryMiB', must: '<=', limit: 300 },
+  { workload: 'idle', figure: 'createSeconds', must: '<=', limit: 15 },
+  { workload: 'idle', figure: 'restartSeconds', must: '<=', limit: 5 },
+  { workload: 'rebalance', figure: 'joinSeconds', must: '<=', limit: 1 },
+  { workload: 'rebalance', figure: 'leaveSeconds', must: '<=', limit: 1 },
+];
+
+/** The targets whose figures this run has. */
+export function judge(results: Results): Judgement[] {
+  return TARGETS.flatMap(({ workload, figure, over, must, limit }) => {
+    const own = results.median(workload, 'flotilla', figure);
+    const divisor = over ? results.median(...over) : 1;
+    if (own === undefined || divisor === undefined) return [];
+    const value = own / divisor;
+    const name = `${workload} ${figure}${over ? ` / ${over[1]} ${over[0]}` : ''}`;
+    return [{ name, value, goal: `${must} ${limit}`, met: must === '>=' ? value >= limit : value <= limit }];
+  });
+}

@@ -1,0 +1,102 @@
+import { randomInt } from 'node:crypto';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Command, Option } from 'commander';
+import type { Verdict } from '../../test/history/history.ts';
+import { SeededRandom } from '../../test/sim/platform/random.ts';
+import { listOf, positive } from '../support/flags.ts';
+import { FAULTS } from './faults.ts';
+import { Fleet } from './fleet.ts';
+import { Journal } from './journal.ts';
+import { runFaults } from './schedule.ts';
+import { renderTimeline } from './timeline.ts';
+import { Traffic } from './traffic.ts';
+
+const KINDS = Object.keys(FAULTS);
+const MAX_QUOTED = 10;
+
+const flags = new Command('npm run chaos --')
+  .description('Runs real nodes on loopback under load and faults, then checks all that their clients saw.')
+  .option('--seed <number>', 'fixes the order of faults (default: random)', positive)
+  .option('--seconds <number>', 'how long to strike', positive, 60)
+  .addOption(new Option('--nodes <count>', 'at the start').choices(['3', '5']).default('3'))
+  .option('--faults <kinds>', `default: ${KINDS.join(',')}`, listOf(KINDS))
+  .option('--rate <number>', 'writes a second', positive, 450)
+  .option(
+    '--out <folder>',
+    'gets a new folder with the timeline and logs, and the data of a failed run',
+    tmpdir(),
+  )
+  .parse()
+  .opts<{ seed?: number; seconds: number; nodes: string; faults?: string[]; rate: number; out: string }>();
+
+const { seed = randomInt(1, 1e9), faults: kinds = KINDS } = flags;
+await mkdir(flags.out, { recursive: true });
+const folder = await mkdtemp(resolve(flags.out, `flotilla-chaos-${seed}-`));
+const journal = new Journal(flags.seconds, join(folder, 'faults.log'));
+const fleet = await Fleet.plan(Number(flags.nodes), folder, journal);
+const traffic = new Traffic(fleet, journal);
+
+/** A step that fails is a finding, and the later ones still say what became of the records. */
+async function attempt(step: string, work: () => Promise<void>): Promise<boolean> {
+  try {
+    await work();
+    return true;
+  } catch (error) {
+    journal.problem(step, error);
+    return false;
+  }
+}
+
+function summarise({ anomalies, counts, totals }: Verdict): string {
+  const listed = (figures: object): string =>
+    Object.entries(figures)
+      .map(([name, count]) => `${name} ${count}`)
+      .join(', ');
+  const struck = kinds.map((kind) => [kind, journal.faults.filter((span) => span.kind === kind).length]);
+  const { seconds, endedAtSeconds } = journal.longestOutage;
+  return [
+    `Records:        ${listed(totals)}`,
+    `Consumer group: ${listed(traffic.members.counts)}`,
+    `Faults:         ${listed(Object.fromEntries(struck))}`,
+    `Longest outage: a write waited ${seconds.toFixed(2)} s, until ${endedAtSeconds.toFixed(1)} s into the run`,
+    `Anomalies:      ${listed(counts) || 'none'}`,
+    ...anomalies.map(({ kind, message }) => `  ${kind}: ${message}`),
+    `Other problems: ${journal.problems.length || 'none'}`,
+    ...journal.problems.slice(0, MAX_QUOTED).map((problem) => `  ${problem}`),
+  ].join('\n');
+}
+
+journal.say(`seed ${seed}, ${flags.nodes} nodes, logs in ${folder}`);
+const started = await attempt('starting', async () => {
+  fleet.restore();
+  await fleet.healthy();
+  if (fleet.links.connections === 0) throw new Error('the nodes reach each other past the proxies');
+  await traffic.start(seed, flags.rate);
+});
+if (started) {
+  const stage = { fleet, members: traffic.members, random: new SeededRandom(seed, 'faults') };
+  await attempt('striking', () => runFaults(stage, kinds, flags.seconds, journal));
+  journal.say('healing, then reading everything back');
+  await attempt('recovering', async () => {
+    fleet.restore();
+    traffic.members.restore();
+    await fleet.healthy();
+    await traffic.finish();
+  });
+  await attempt('reading back', () => traffic.readEveryNode());
+}
+await traffic.close();
+await fleet.close();
+
+const verdict = traffic.history.check();
+if (verdict.totals.acknowledged === 0) journal.problem('no write was acknowledged');
+const passed = verdict.anomalies.length === 0 && journal.problems.length === 0;
+const title = `${passed ? 'PASSED' : 'FAILED'}: seed ${seed}, ${flags.nodes} nodes, ${flags.seconds} s of faults`;
+const summary = summarise(verdict);
+const timelinePath = join(folder, 'timeline.html');
+await writeFile(timelinePath, renderTimeline(journal, title, summary));
+if (passed) await rm(fleet.cluster.dataPath, { recursive: true });
+console.log(`${summary}\nTimeline:       ${timelinePath}\n${title}`);
+process.exitCode = passed ? 0 : 1;
