@@ -69,6 +69,24 @@ export function encodeEntries(tools: ByteTools, entries: readonly Entry[]): Uint
   return chunks;
 }
 
+/** Copies the entry into `target`, and returns the position after it. */
+export function writeEntry(target: Uint8Array, position: number, entry: Entry): number {
+  writeHeader(target, position, entry, entry.checksum);
+  target.set(entry.payload, position + ENTRY_HEADER_BYTES);
+  return position + entrySizeBytes(entry);
+}
+
+export function totalSizeBytes(entries: readonly Entry[]): number {
+  return entries.reduce((sum, entry) => sum + entrySizeBytes(entry), 0);
+}
+
+/** The entries' bytes as one copy. */
+export function packEntries(entries: readonly Entry[]): Uint8Array {
+  const packed = new Uint8Array(totalSizeBytes(entries));
+  entries.reduce((position, entry) => writeEntry(packed, position, entry), 0);
+  return packed;
+}
+
 /** Every entry in `bytes`, verified, with payloads that are views of it. Throws `EntryFormatError`. */
 export function decodeEntries(tools: ByteTools, bytes: Uint8Array): Entry[] {
   const entries: Entry[] = [];

@@ -49,7 +49,7 @@ export type Read<Value> = Value | Promise<Value>;
 /**
  * One replica's log. Fields and reads reflect a write at once, before it is durable. A read that
  * meets damage rejects with `DamageError`; one that a truncation, trim, compaction or install
- * overtakes answers for the log as it stands afterwards.
+ * overtakes answers for the log as it stands afterwards. A read may stop early at a segment's end.
  */
 export interface ReplicaLog {
   readonly descriptor: ReplicaDescriptor;
@@ -97,9 +97,15 @@ export interface ReplicaLog {
 
   /** Pins the files of a fresh snapshot, and the log after it, until the reader is closed. */
   openTransfer(): Promise<TransferReader>;
-  /** Starts to receive another replica's transfer beside the present files. */
+  /**
+   * Starts to receive another replica's transfer beside the present files. Its snapshot must be no
+   * older than this log's, which stays as it is until the transfer is installed or aborted.
+   */
   beginInstall(snapshot: Snapshot, base: LogPoint): TransferWriter;
-  /** Mends `damage` with a peer's copy of its entries. False if only an install can mend it. */
+  /**
+   * Mends `damage`, or the start of it, with a peer's entries from `fromIndex` on. False if only an
+   * install can mend it.
+   */
   repair(damage: Damage, entries: readonly Entry[]): Promise<boolean>;
 }
 
@@ -136,11 +142,20 @@ export interface TransferWriter {
   abort(): void;
 }
 
+/** What a data folder remembers of the Raft state that it lost. */
+export interface LostState {
+  readonly reason: string;
+  /** The old named values, as far as they could be read. */
+  readonly values: ReadonlyMap<string, Uint8Array>;
+}
+
 /** All of one node's logs, behind one journal. Changes become durable in the order of the calls. */
 export interface Store {
   /** Random, made with the data folder and again whenever its Raft state is lost. */
   readonly diskId: string;
-  /** Counts up for the life of the disk id. */
+  /** Set from the moment files are set aside, across restarts, until `forgetLostState`. */
+  readonly lostState: LostState | undefined;
+  /** The last durable round that changed anything. Counts up for the life of the disk id. */
   readonly durableRound: number;
   /** How long the round in flight has waited for the disk, or 0. */
   readonly stalledMs: number;
@@ -159,6 +174,8 @@ export interface Store {
   /** Small named values that live in the journal and checkpoint, such as the cluster's id. */
   value(name: string): Uint8Array | undefined;
   setValue(name: string, value: Uint8Array): void;
+  /** For a node that belongs to a cluster again. */
+  forgetLostState(): void;
   /** Resolves once every change made so far is durable. */
   flush(): Promise<void>;
   /** Durably marks this disk as having lost state, so that the next open sets its files aside. */

@@ -1,0 +1,71 @@
+/**
+ * The checkpoint and the loss marker are runs of blocks: a CRC-32C, a length, and that many bytes.
+ * The first block is the format version, so that a newer format can be told from a flipped bit.
+ */
+import { type ByteTools, concatenate } from '../platform/bytes.ts';
+import { readU32, writeU32 } from './entry-format.ts';
+import { CorruptionError, DataFolderError } from './errors.ts';
+
+/** Of the whole folder. A release that changes any file's layout raises it. */
+export const FORMAT_VERSION = 1;
+const BLOCK_HEADER_BYTES = 8;
+
+export function encodeBlock(tools: ByteTools, content: Uint8Array): Uint8Array {
+  const block = new Uint8Array(BLOCK_HEADER_BYTES + content.length);
+  writeU32(block, 4, content.length);
+  block.set(content, BLOCK_HEADER_BYTES);
+  writeU32(block, 0, tools.crc32c(block.subarray(4)));
+  return block;
+}
+
+export function joinBlocks(
+  tools: ByteTools,
+  blocks: readonly Uint8Array[],
+  version = FORMAT_VERSION,
+): Uint8Array {
+  return concatenate([encodeBlock(tools, Uint8Array.of(version)), ...blocks]);
+}
+
+export class BlockReader {
+  private readonly tools: ByteTools;
+  private readonly bytes: Uint8Array;
+  private readonly path: string;
+  private position = 0;
+
+  constructor(tools: ByteTools, bytes: Uint8Array, path: string) {
+    this.tools = tools;
+    this.bytes = bytes;
+    this.path = path;
+    const version = this.next((content) => content[0] ?? 0);
+    if (version > FORMAT_VERSION) {
+      const formats = `it has format ${version}, and this release reads up to ${FORMAT_VERSION}`;
+      throw new DataFolderError(
+        'DATA_FOLDER_TOO_NEW',
+        `${path} is from a newer Flotilla (${formats}): upgrade this node`,
+      );
+    }
+  }
+
+  /** Throws `CorruptionError` unless a sound block comes next. */
+  next<Value>(decode: (content: Uint8Array) => Value): Value {
+    const { bytes, position, path } = this;
+    const end = position + BLOCK_HEADER_BYTES + readU32(bytes, position + 4);
+    if (
+      end > bytes.length ||
+      this.tools.crc32c(bytes.subarray(position + 4, end)) !== readU32(bytes, position)
+    ) {
+      throw new CorruptionError(`${path} is damaged or cut short at byte ${position}`);
+    }
+    this.position = end;
+    return decodeStored(path, () => decode(bytes.subarray(position + BLOCK_HEADER_BYTES, end)));
+  }
+}
+
+/** Bytes that pass their checksum and still make no sense are corruption like any other. */
+export function decodeStored<Value>(where: string, decode: () => Value): Value {
+  try {
+    return decode();
+  } catch (cause) {
+    throw new CorruptionError(`${where} is malformed`, { cause });
+  }
+}

@@ -1,0 +1,76 @@
+import { encodeBlock, joinBlocks } from './blocks.ts';
+import type { Contents } from './contents.ts';
+import { CheckpointHead, type CheckpointHeadInput, StoredLog } from './generated/storage.js';
+import type { JournalCursor } from './journal.ts';
+import type { Identity } from './load.ts';
+import type { LogState } from './log-state.ts';
+import type { Segment } from './segment.ts';
+import { storedLoss, storedValues } from './stored.ts';
+import { inLanes } from './tasks.ts';
+
+interface DueIndex {
+  readonly log: LogState;
+  readonly segment: Segment;
+  readonly position: number;
+}
+
+/** All of a node's state at one instant. It may be saved once the round that ends there is durable. */
+export class Checkpoint {
+  private readonly contents: Contents;
+  private readonly head: CheckpointHeadInput;
+  private readonly blocks: Uint8Array[] = [];
+  private readonly changedLogs: LogState[] = [];
+  private readonly segments: Segment[] = [];
+  private readonly dueIndexes: DueIndex[] = [];
+
+  constructor(contents: Contents, identity: Identity) {
+    const { logs, values, lostState, shelf } = contents;
+    this.contents = contents;
+    const loss = lostState && storedLoss(lostState);
+    this.head = {
+      ...identity,
+      nextId: shelf.nextId,
+      values: storedValues(values),
+      loss,
+      logCount: logs.size,
+    };
+    for (const log of logs.values()) {
+      log.encoded ??= this.capture(log);
+      this.blocks.push(log.encoded);
+    }
+  }
+
+  /** Makes durable the entries that only the journal has vouched for until now. */
+  saveSegments(): Promise<void> {
+    return inLanes(this.segments, (segment) => segment.save());
+  }
+
+  encode(next: JournalCursor, changedRound: number): Uint8Array {
+    const tools = this.contents.shelf.platform.bytes;
+    const head = CheckpointHead.encode({ ...this.head, ...next, changedRound }).finish();
+    return joinBlocks(tools, [encodeBlock(tools, head), ...this.blocks]);
+  }
+
+  /** Moves marks to index files, so that the next checkpoint need not carry them. */
+  saveIndexes(): Promise<void> {
+    return inLanes(this.dueIndexes, async ({ log, segment, position }) => {
+      await segment.saveIndex(position);
+      log.encoded = undefined;
+    });
+  }
+
+  /** The next checkpoint must not take this one's segments for saved. */
+  abandon(): void {
+    for (const log of this.changedLogs) log.encoded = undefined;
+  }
+
+  private capture(log: LogState): Uint8Array {
+    this.changedLogs.push(log);
+    for (const segment of log.segments) {
+      if (segment.resident) continue;
+      this.segments.push(segment);
+      if (segment.indexDue) this.dueIndexes.push({ log, segment, position: segment.end.position });
+    }
+    return encodeBlock(this.contents.shelf.platform.bytes, StoredLog.encode(log.describe()).finish());
+  }
+}

@@ -1,0 +1,257 @@
+/**
+ * Compaction by key. A pass reads the keys of the records that no pass has seen, as many as fit in its
+ * table, and then rewrites the log up to there, oldest segments first, without the records that a newer
+ * one replaces. Each few segments are swapped by one journal record, so a crash only loses work.
+ *
+ * A tombstone is dropped by a later pass than the one that removed the values before it, and
+ * `deleteRetentionMs` after it: a reader that saw such a value has that long to reach the tombstone.
+ */
+import { nextTurn } from '../platform/clock.ts';
+import type { BrokerPlatform } from '../platform/platform.ts';
+import type { Entry } from '../raft/types.ts';
+import { filterBatch, RecordWalker } from '../wire/batch-reader.ts';
+import { makeEntry, readU32 } from './entry-format.ts';
+import { DamageError } from './errors.ts';
+import { isShortage } from './files.ts';
+import type { Horizon, StoredCleaning } from './generated/storage.js';
+import { KeyTable } from './key-table.ts';
+import type { LogReader } from './log-reader.ts';
+import type { LogState } from './log-state.ts';
+import type { Rounds } from './rounds.ts';
+import type { Segment, Shelf } from './segment.ts';
+import { SegmentBuilder } from './segment-builder.ts';
+import type { Serial } from './tasks.ts';
+import type { CompactionOptions, LogSettings } from './types.ts';
+
+const MAX_HORIZONS = 32;
+
+export interface CompactedLog {
+  readonly state: LogState;
+  readonly reader: LogReader;
+  readonly settings: LogSettings;
+  readonly pinned: boolean;
+  capture(): void;
+  replace(first: Segment, last: Segment, segments: readonly Segment[]): void;
+  setCleaning(cleaning: StoredCleaning): void;
+}
+
+interface CompactionHome {
+  readonly platform: BrokerPlatform;
+  readonly shelf: Shelf;
+  readonly rounds: Rounds;
+  readonly compactions: Serial;
+}
+
+/** What a pass has learnt from the records that it is the first to see. */
+interface Survey {
+  readonly newest: KeyTable;
+  /** Every record below this offset has been seen. */
+  endOffset: number;
+  sawTombstone: boolean;
+}
+
+/** The log was pinned, trimmed or replaced under a pass. The next pass starts afresh. */
+class Interrupted extends Error {}
+
+export class Compactor {
+  private pass: Promise<void> | undefined;
+  private lastPassMs: number;
+  private readonly home: CompactionHome;
+  private readonly log: CompactedLog;
+
+  constructor(home: CompactionHome, log: CompactedLog) {
+    this.home = home;
+    this.log = log;
+    this.lastPassMs = home.platform.clock.monotonicMs();
+  }
+
+  compact(options: CompactionOptions): Promise<void> {
+    const newest = this.log.state.segments.at(-1);
+    if (newest?.hasRecords && options.nowMs - newest.firstRecordMs >= this.log.settings.segmentMs)
+      newest.close();
+    if (!this.pass && this.worthwhile(this.settled(options), options)) {
+      const { clock } = this.home.platform;
+      const askedMs = clock.monotonicMs();
+      const later = (): CompactionOptions => ({
+        ...options,
+        nowMs: options.nowMs + Math.floor(clock.monotonicMs() - askedMs),
+      });
+      this.pass = this.home.compactions
+        .run(() => this.run(later))
+        .catch((error) => this.giveUp(error))
+        .finally(() => {
+          this.pass = undefined;
+        });
+    }
+    return this.pass ?? Promise.resolve();
+  }
+
+  /** The closed segments that are old enough. */
+  private settled({ nowMs }: CompactionOptions): Segment[] {
+    const untilMs = nowMs - this.home.shelf.tuning.compactionDelayMs;
+    return this.log.state.segments.filter((segment) => segment.closed && segment.end.timeMs <= untilMs);
+  }
+
+  private worthwhile(segments: readonly Segment[], options: CompactionOptions): boolean {
+    const { cleaning } = this.log.state;
+    if (this.log.pinned || this.log.reader.holes.length > 0) return false;
+    let cleanBytes = 0;
+    let dirtyBytes = 0;
+    for (const { end, sizeBytes } of segments) {
+      if (end.nextOffset > cleaning.cleanOffset) dirtyBytes += sizeBytes;
+      else cleanBytes += sizeBytes;
+    }
+    if (dirtyBytes === 0 && expiredOffset(cleaning, options) === 0) return false;
+    const waitedSeconds = (this.home.platform.clock.monotonicMs() - this.lastPassMs) / 1000;
+    return dirtyBytes * 2 + waitedSeconds * this.home.shelf.tuning.compactionIdleBytesPerSecond >= cleanBytes;
+  }
+
+  /** Passes follow each other at once for as long as the keys do not fit in one. */
+  private async run(options: () => CompactionOptions): Promise<void> {
+    const { state } = this.log;
+    await nextTurn(this.home.platform.clock);
+    this.log.capture();
+    const settled = this.settled(options()).filter((segment) => segment.end.index <= state.snapshotIndex);
+    const goal = settled.at(-1)?.end;
+    if (!goal || !this.worthwhile(settled, options())) return;
+    do {
+      const segments = state.segments.filter((segment) => segment.end.index <= goal.index);
+      await this.clean(segments, goal.nextOffset, options);
+    } while (state.cleaning.cleanOffset < goal.nextOffset);
+  }
+
+  private async clean(
+    segments: readonly Segment[],
+    goalOffset: number,
+    options: () => CompactionOptions,
+  ): Promise<void> {
+    const { platform } = this.home;
+    const { cleaning } = this.log.state;
+    const survey = await this.survey(segments, cleaning, goalOffset);
+    const tombstonesFrom = expiredOffset(cleaning, options());
+    const keep = (record: RecordWalker): boolean => {
+      const key = record.key();
+      if (!key) return true;
+      if (!record.hasValue && record.offset < tombstonesFrom) return false;
+      return record.offset >= (survey.newest.get(key) ?? 0);
+    };
+    let rest = segments.filter((segment) => segment.start.nextOffset < survey.endOffset);
+    while (rest.length > 0) rest = rest.slice(await this.rewrite(rest, cleaning, keep));
+
+    this.check(cleaning);
+    const horizons = cleaning.horizons.filter(({ offset }) => offset > tombstonesFrom);
+    if (survey.sawTombstone) horizons.push({ offset: survey.endOffset, timeMs: options().nowMs });
+    this.log.setCleaning({ cleanOffset: survey.endOffset, horizons: thinned(horizons) });
+    this.lastPassMs = platform.clock.monotonicMs();
+    platform.counters.add('compactions', 1);
+  }
+
+  private async survey(
+    segments: readonly Segment[],
+    cleaning: StoredCleaning,
+    goalOffset: number,
+  ): Promise<Survey> {
+    const { platform, shelf } = this.home;
+    const { cleanOffset } = cleaning;
+    const newest = new KeyTable(shelf.tuning.compactionKeyBytes, readU32(platform.random.bytes(4), 0));
+    const survey = { newest, endOffset: Math.max(cleanOffset, goalOffset), sawTombstone: false };
+    for (const segment of segments.filter(({ end }) => end.nextOffset > cleanOffset)) {
+      for await (const batches of this.batchesOf(segment, cleaning)) {
+        const unseen = batches.filter((entry) => entry.baseOffset + entry.offsetCount > cleanOffset);
+        if (!unseen.every((entry) => this.surveyBatch(entry, cleanOffset, survey))) return survey;
+      }
+    }
+    return survey;
+  }
+
+  /** False once the table is full. */
+  private surveyBatch(entry: Entry, fromOffset: number, survey: Survey): boolean {
+    for (const record = new RecordWalker(entry.payload, this.home.platform.bytes); record.next(); ) {
+      const key = record.offset >= fromOffset ? record.key() : null;
+      if (!key) continue;
+      if (!survey.newest.set(key, record.offset)) {
+        survey.endOffset = record.offset;
+        return false;
+      }
+      survey.sawTombstone ||= !record.hasValue;
+    }
+    return true;
+  }
+
+  /** Rewrites the first few segments as one, and returns how many. */
+  private async rewrite(
+    segments: readonly Segment[],
+    cleaning: StoredCleaning,
+    keep: (record: RecordWalker) => boolean,
+  ): Promise<number> {
+    const { shelf, rounds } = this.home;
+    const { state, settings } = this.log;
+    const first = segments[0] as Segment;
+    const builder = new SegmentBuilder(
+      shelf,
+      state.descriptor.groupId,
+      first.start,
+      Number.POSITIVE_INFINITY,
+    );
+    const taken: Segment[] = [];
+    try {
+      for (const segment of segments) {
+        for await (const batches of this.batchesOf(segment, cleaning)) {
+          await builder.append(batches.flatMap((entry) => this.filtered(entry, keep)));
+        }
+        taken.push(segment);
+        if ((builder.segments[0]?.sizeBytes ?? 0) * 2 >= settings.segmentBytes) break;
+      }
+      await builder.finish();
+      this.check(cleaning, first);
+    } catch (error) {
+      rounds.remove(builder.segments);
+      throw error;
+    }
+    this.log.replace(first, taken.at(-1) ?? first, builder.segments);
+    return taken.length;
+  }
+
+  private filtered(entry: Entry, keep: (record: RecordWalker) => boolean): Entry[] {
+    const tools = this.home.platform.bytes;
+    const payload = filterBatch(entry.payload, keep, tools);
+    if (!payload) return [];
+    return [payload === entry.payload ? entry : makeEntry(tools, { ...entry, payload })];
+  }
+
+  /** A slice a turn, so that produces are served in between. */
+  private async *batchesOf(segment: Segment, cleaning: StoredCleaning): AsyncGenerator<Entry[]> {
+    for await (const entries of this.log.reader.walk(segment)) {
+      this.check(cleaning, segment);
+      yield entries.filter((entry) => entry.type === 'records');
+      await nextTurn(this.home.platform.clock);
+    }
+    this.check(cleaning, segment);
+  }
+
+  private check(cleaning: StoredCleaning, segment?: Segment): void {
+    if (this.log.pinned || this.log.state.cleaning !== cleaning || segment?.dropped) throw new Interrupted();
+  }
+
+  private giveUp(error: unknown): void {
+    if (isShortage(error)) this.home.rounds.failed(error);
+    else if (!(error instanceof Interrupted || error instanceof DamageError)) throw error;
+  }
+}
+
+/** Tombstones below this offset have been kept for long enough. */
+function expiredOffset(
+  { horizons }: StoredCleaning,
+  { nowMs, deleteRetentionMs }: CompactionOptions,
+): number {
+  return horizons.findLast(({ timeMs }) => timeMs + deleteRetentionMs <= nowMs)?.offset ?? 0;
+}
+
+/** Leaving a horizon out makes its tombstones wait for the next one, so the one that loses least goes. */
+function thinned(horizons: Horizon[]): Horizon[] {
+  if (horizons.length <= MAX_HORIZONS) return horizons;
+  const spans = horizons.map(
+    (_, at) => (horizons[at + 1]?.timeMs ?? Infinity) - (horizons[at - 1]?.timeMs ?? -Infinity),
+  );
+  return horizons.toSpliced(spans.indexOf(Math.min(...spans)), 1);
+}

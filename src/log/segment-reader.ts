@@ -1,0 +1,98 @@
+/** Verified reads of segment files, and of the indexes that say where to begin. */
+import type { Entry } from '../raft/types.ts';
+import { claimedSizeBytes, decodeEntry, ENTRY_HEADER_BYTES } from './entry-format.ts';
+import { isShortage } from './files.ts';
+import { type Mark, markAfter } from './mark.ts';
+import type { Segment, Shelf } from './segment.ts';
+
+export interface Stretch {
+  /** Empty only if the bytes at the start are damaged. */
+  readonly entries: Entry[];
+  readonly end: Mark;
+}
+
+/** Whole entries after `from`, which must lie before `storedEnd`: about `sizeBytes`, up to any damage. */
+export async function readStretch(
+  shelf: Shelf,
+  segment: Segment,
+  from: Mark,
+  sizeBytes: number,
+): Promise<Stretch> {
+  const limit = segment.storedEnd;
+  const availableBytes = limit.position - from.position;
+  const read = (wantedBytes: number): Promise<Uint8Array> =>
+    shelf.files.read(segment.path, from.position, Math.min(wantedBytes, availableBytes));
+  let bytes = await read(Math.max(sizeBytes, ENTRY_HEADER_BYTES));
+  const firstBytes = claimedSizeBytes(bytes, 0) ?? 0;
+  if (firstBytes > bytes.length && firstBytes <= availableBytes) bytes = await read(firstBytes);
+
+  const entries: Entry[] = [];
+  let end = from;
+  for (;;) {
+    const entry = decodeEntry(shelf.platform.bytes, bytes, end.position - from.position);
+    if (!entry || !fits(entry, end, limit)) return { entries, end };
+    entries.push(entry);
+    end = markAfter(end, entry);
+  }
+}
+
+/** A sound entry in the wrong place, as after a misdirected write, is damage too. */
+function fits(entry: Entry, before: Mark, limit: Mark): boolean {
+  const inOrder = entry.index > before.index && entry.term >= before.term;
+  return (
+    inOrder && entry.index <= limit.index && entry.term <= limit.term && entry.baseOffset >= before.nextOffset
+  );
+}
+
+/** The marks strictly inside a segment, in order. */
+export async function marksOf(shelf: Shelf, segment: Segment, mend: boolean): Promise<Mark[]> {
+  const { index } = segment;
+  const unsaved = [...index.unsaved];
+  const saved =
+    index.savedCount > 0 ? await shelf.indexes.get(index, () => loadMarks(shelf, segment, mend)) : [];
+  let position = segment.start.position;
+  return saved.concat(unsaved).filter((mark) => {
+    if (mark.position <= position || mark.position >= segment.end.position) return false;
+    position = mark.position;
+    return true;
+  });
+}
+
+async function loadMarks(shelf: Shelf, segment: Segment, mend: boolean): Promise<Mark[]> {
+  const { savedCount } = segment.index;
+  const sound = await segment.indexFile.read(savedCount);
+  if (sound.length === savedCount) return sound;
+  const marks = await rebuildMarks(shelf, segment, sound);
+  if (mend) {
+    // The file keeps its length, which the checkpoint knows. Where a mark comes twice, readers skip it.
+    const slots = Array.from(
+      { length: savedCount },
+      (_, slot) => marks[Math.min(slot, marks.length - 1)] ?? segment.start,
+    );
+    await segment
+      .whilePresent(() => segment.indexFile.write(slots, 0))
+      .catch((error) => {
+        if (!isShortage(error)) throw error;
+      });
+  }
+  return marks;
+}
+
+/** Walks the file. The marks that survived carry the walk past any damage. */
+async function rebuildMarks(shelf: Shelf, segment: Segment, sound: readonly Mark[]): Promise<Mark[]> {
+  const { sliceBytes, indexIntervalBytes } = shelf.tuning;
+  const marks: Mark[] = [];
+  let at: Mark | undefined = segment.start;
+  while (at && at.position < segment.storedEnd.position) {
+    const { position }: Mark = at;
+    const { entries } = await readStretch(shelf, segment, at, sliceBytes);
+    for (const entry of entries) {
+      at = markAfter(at, entry);
+      if (at.position - (marks.at(-1)?.position ?? 0) >= indexIntervalBytes) marks.push(at);
+    }
+    if (entries.length > 0) continue;
+    at = sound.find((mark) => mark.position > position);
+    if (at) marks.push(at);
+  }
+  return marks;
+}

@@ -1,0 +1,31 @@
+import type { StoreTuning } from '../../src/log/tuning.ts';
+
+/** Limits so small that a few records roll segments and journals, and cause checkpoints and cold reads. */
+export const TINY_TUNING: Partial<StoreTuning> = {
+  bulkBytes: 600,
+  sectorBytes: 512,
+  firstJournalFileBytes: 4096,
+  journalFileBytes: 8192,
+  writePieceBytes: 512,
+  writeBehindBytes: 2048,
+  residentBytes: 160,
+  checkpointJournalBytes: 16_384,
+  checkpointBulkBytes: 8192,
+  checkpointEntries: 60,
+  checkpointMs: 3000,
+  segmentBytes: 1024,
+  stateSegmentBytes: 1024,
+  indexIntervalBytes: 128,
+  indexPieceMarks: 3,
+  indexCacheMarks: 16,
+  cacheBytes: 4096,
+  openFiles: 6,
+  sliceBytes: 400,
+  freeFloorBytes: 65_536,
+  reserveBytes: 32_768,
+  compactionKeyBytes: 1024,
+  compactionDelayMs: 200,
+  scrubBytesPerSecond: 16_384,
+  scrubStartMs: 2000,
+  scrubPauseMs: 10_000,
+};
