@@ -244,9 +244,10 @@ class NodeHost implements Host {
   }
 
   private read(link: Link, header: Uint8Array, body: Uint8Array): void {
-    const { nodeId } = link;
+    const { nodeId, session } = link;
     if (!this.node.memberLink(nodeId)) return;
-    unpack(link, header, body, (item, itemBody) => {
+    unpack(header, body, (item, itemBody) => {
+      if (link.session !== session) return;
       if (item.parcel) this.received.emit(nodeId, itemBody);
       else dispatch(this.node, nodeId, item, itemBody);
     });

@@ -20,6 +20,13 @@ export interface StateMachine {
   applied(): void;
   /** `leading`, `leader`, `term` or `linked` changed, or the replica was removed. */
   roleChanged(): void;
+  /** The committed start of the log, for a machine that trims it. */
+  readonly startOffset?: number;
+  /**
+   * The leader's `startOffset`, on a follower whose disk is full. The trim entry itself may lie behind
+   * records that there is no room for, so this is the only way to learn what may be freed.
+   */
+  trimmedAhead?(startOffset: number): void;
 }
 
 export interface Proposal {

@@ -26,6 +26,9 @@ export function dispatch(node: Node, from: NodeId, item: Item, body: Uint8Array)
     case 'health':
       if (group) node.repairer.reported(group, from, item.health);
       break;
+    case 'startOffset':
+      group?.machine?.trimmedAhead?.(item.startOffset);
+      break;
     case 'call':
       void node.calls.answer(from, item.call.id, serve(node, group, from, item.call, body));
       break;

@@ -201,7 +201,9 @@ export class Group implements Replica, Scheduled {
       this.flushRequested = false;
       raft.flush();
     }
+    const { startOffset } = machine;
     this.applier.advance(machine, raft.commitIndex);
+    if (machine.startOffset !== startOffset) this.reviewRequested = true;
     if (this.reviewRequested && this.raft) this.review(raft, machine);
     this.confirmations?.applied(this.applier.index);
     if (this.confirmations?.idle) this.confirmations = undefined;
@@ -234,9 +236,18 @@ export class Group implements Replica, Scheduled {
       machine.roleChanged();
     }
     node.leaderships.publish(this);
+    if (machine.startOffset) this.tellFullFollowers(raft, machine.startOffset);
     if (raft.role === 'leader') node.steering.consider(this);
     else node.steering.forgive(this);
     if (this.wasTransferring && !raft.transferring) node.budgets.wakeWriters();
     this.wasTransferring = raft.transferring;
+  }
+
+  private tellFullFollowers(raft: Raft, startOffset: number): void {
+    const { node, groupId } = this;
+    for (const { member } of raft.followers) {
+      if (node.memberLink(member.nodeId, member.diskId)?.full)
+        node.post.send(member.nodeId, { groupId, startOffset });
+    }
   }
 }

@@ -1,4 +1,4 @@
-import { DamageError } from '../../log/errors.ts';
+import { DamageError, TransferError } from '../../log/errors.ts';
 import type { Store } from '../../log/types.ts';
 import { errnoOf } from '../../platform/disk.ts';
 import type { BrokerPlatform } from '../../platform/platform.ts';
@@ -109,7 +109,7 @@ export class Node {
 
   /** For background work that will be tried again. Anything but a disk's failure is a bug, and halts. */
   noteFailure(group: Group, error: unknown, message: string): void {
-    if (!group.raft || error instanceof DamageError) return;
+    if (!group.raft || error instanceof DamageError || error instanceof TransferError) return;
     if (errnoOf(error) !== undefined)
       this.platform.logger.error({ groupId: group.groupId, err: error }, message);
     else this.platform.halt(error instanceof Error ? error : new Error(String(error)));

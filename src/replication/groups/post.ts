@@ -1,5 +1,4 @@
 import { FrameError, parsed, totalBytes } from '../links/framing.ts';
-import type { Link } from '../links/link.ts';
 import type { Session } from '../links/session.ts';
 import type { NodeId } from '../types.ts';
 import { NO_BYTES } from './codec.ts';
@@ -56,19 +55,16 @@ export class Post {
   }
 }
 
-/** Hands each item of a frame to `deliver`, for as long as the session that brought it lasts. */
+/** Hands each item of a frame to `deliver`, with its part of the body. */
 export function unpack(
-  link: Link,
   header: Uint8Array,
   body: Uint8Array,
   deliver: (item: Item, body: Uint8Array) => void,
 ): void {
-  const { session } = link;
   let position = 0;
   for (const item of parsed(() => Envelope.decode(header)).items) {
     const end = position + item.bodyBytes;
     if (end > body.length) throw new FrameError('an item runs past the end of its frame');
-    if (link.session !== session) return;
     deliver(item, end === position ? NO_BYTES : body.subarray(position, end));
     position = end;
   }

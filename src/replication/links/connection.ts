@@ -19,6 +19,8 @@ export class Connection {
   readonly socket: ByteSocket;
   sentBytes = 0;
   receivedBytes = 0;
+  /** Headers that came after the handshake, while the session's other connection was not ready. */
+  readonly early: Uint8Array[] = [];
   private readonly tools: ByteTools;
   private readonly reader: FrameReader;
   /** Undefined once closed. */

@@ -27,6 +27,7 @@ import {
 /** Two nodes speak the highest version that is in both ranges, so that releases can roll. */
 export const PROTOCOL = { minVersion: 1, maxVersion: 1 } as const;
 const CHALLENGE_BYTES = 32;
+const MAX_EARLY_FRAMES = 64;
 const ROLE_MARKS = { dialler: 1, acceptor: 2 } as const;
 const NO_BYTES = new Uint8Array(0);
 
@@ -114,7 +115,8 @@ export class Handshake {
     if (message.kind === 'refusal') {
       this.fail({ message: message.refusal.message, refusal: message.refusal, byPeer: true });
     } else if (this.done) {
-      // A ping that came before the other connection of the session was ready. More will follow.
+      if (this.connection.early.push(header) > MAX_EARLY_FRAMES)
+        throw new FrameError('too much said too soon');
     } else if (message.kind === 'greeting' && !this.theirGreeting) {
       this.theirGreeting = header;
       this.greeted(message.greeting);

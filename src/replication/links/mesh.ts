@@ -184,6 +184,7 @@ export class Mesh {
     platform.logger.info({ peer: link.nodeId }, 'linked to a peer');
     this.gatekeeper.linked(link);
     this.events.linkChanged(link, false);
+    link.session?.catchUp();
   }
 
   private close(link: Link, crashed: boolean): void {

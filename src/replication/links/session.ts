@@ -52,6 +52,13 @@ export class Session {
     return this.data.socket.bufferedBytes;
   }
 
+  /** Reads what the peer said while the session was open on its side only. */
+  catchUp(): void {
+    for (const header of this.ping.early.splice(0)) {
+      if (this.ping.open) this.readControl(header);
+    }
+  }
+
   sendData(header: Uint8Array, body: readonly Uint8Array[]): void {
     this.data.send(header, body);
   }
