@@ -1,7 +1,11 @@
+// A broker must refuse whatever a consumer's decoder would refuse, or one batch stops every reader,
+// and it must do so in bounded time and memory. The JavaScript packages for Snappy, LZ4 and
+// Zstandard trust their input: they pass overruns and wrong checksums, and loop for as long as a
+// few crafted bytes tell them to. So these three decoders are our own.
 import type { ByteTools } from '../bytes.ts';
 import { decompressLz4 } from './lz4.ts';
 import { decompressSnappy } from './snappy.ts';
-import { decompressZstd } from './zstd.ts';
+import { decompressZstd } from './zstd/frame.ts';
 
 type Decoder = (bytes: Uint8Array, maxBytes: number) => Uint8Array;
 

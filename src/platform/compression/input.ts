@@ -34,4 +34,8 @@ export class Input {
   take(count: number): Uint8Array {
     return this.bytes.subarray(this.skip(count), this.at);
   }
+
+  rest(): Uint8Array {
+    return this.take(this.bytes.length - this.at);
+  }
 }

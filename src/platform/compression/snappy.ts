@@ -1,5 +1,3 @@
-// The broker must refuse whatever a consumer's decoder would refuse, or one batch stops every
-// reader. The JavaScript packages for Snappy and LZ4 accept overruns, so these two are our own.
 import { Input } from './input.ts';
 import { Output } from './output.ts';
 
