@@ -55,7 +55,7 @@ export class Client {
       this.subscriptions.delete(subscription),
     );
     this.subscriptions.add(subscription);
-    await Subscription.start(subscription);
+    await Subscription.start(subscription, options);
     // The other nodes' addresses let it resume when this node dies. Without them it can still read.
     call(this.pool, 'locateTopic', { name: names[0] ?? '' }, 'read').then(
       ({ brokers }) => this.pool.learn(brokers),

@@ -36,7 +36,6 @@ export interface Selection {
 export class Subscription implements AsyncIterable<ConsumedRecord> {
   readonly memberId: string | undefined;
   private readonly pool: Pool;
-  private readonly options: SubscribeOptions;
   private readonly inbox: Inbox;
   private readonly feeds: readonly Feed[];
   private readonly announced = deferred();
@@ -48,7 +47,6 @@ export class Subscription implements AsyncIterable<ConsumedRecord> {
   constructor(pool: Pool, topics: readonly string[], options: SubscribeOptions, onClosed: () => void) {
     checkSubscription(topics, options);
     this.pool = pool;
-    this.options = options;
     this.onClosed = onClosed;
     this.inbox = new Inbox(pool.platform.clock, () => this.feeds.every((feed) => feed.exhausted));
     const context: FeedContext = { pool, options, inbox: this.inbox, fail: (error) => this.fail(error) };
@@ -63,9 +61,9 @@ export class Subscription implements AsyncIterable<ConsumedRecord> {
   }
 
   /** Use `client.subscribe`. */
-  static async start(subscription: Subscription): Promise<void> {
-    const { pool, feeds, options } = subscription;
-    const { timeoutMs = DEFAULT_CALL_TIMEOUT_MS, signal } = options;
+  static async start(subscription: Subscription, limits: Limits): Promise<void> {
+    const { pool, feeds } = subscription;
+    const { timeoutMs = DEFAULT_CALL_TIMEOUT_MS, signal } = limits;
     try {
       await Promise.all(feeds.map(({ stream }) => stream.open({ timeoutMs, signal })));
     } catch (error) {

@@ -1,0 +1,96 @@
+// Readers for flag values. Commander turns their refusals into usage errors that name the flag.
+import { InvalidArgumentError } from 'commander';
+
+const DURATION_UNITS = new Map([
+  ['ms', 1],
+  ['s', 1000],
+  ['m', 60_000],
+  ['h', 3_600_000],
+  ['d', 86_400_000],
+  ['w', 604_800_000],
+]);
+const SIZE_UNITS = new Map([
+  ['b', 1],
+  ...['k', 'm', 'g', 't'].flatMap((prefix, power): [string, number][] => [
+    [`${prefix}b`, 1000 ** (power + 1)],
+    [`${prefix}ib`, 1024 ** (power + 1)],
+  ]),
+]);
+
+export function whole(least = 0, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    const value = Number(text);
+    if (/^\d+$/.test(text) && value >= least && value <= most) return value;
+    const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
+    throw new InvalidArgumentError(`It must be a whole number ${range}.`);
+  };
+}
+
+/** For a flag that may be given several times. */
+export function repeated<Value>(read: (text: string) => Value): (text: string, earlier?: Value[]) => Value[] {
+  return (text, earlier = []) => [...earlier, read(text)];
+}
+
+export function pair(text: string): [name: string, value: string] {
+  const at = text.indexOf('=');
+  if (at < 1) throw new InvalidArgumentError('It must be NAME=VALUE.');
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
+function scaled(text: string, units: ReadonlyMap<string, number>): number | undefined {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/i.exec(text) ?? [];
+  // A capital M could be read as months.
+  const value =
+    unit === 'M' ? Number.NaN : Math.round(Number(amount) * (units.get(unit.toLowerCase()) ?? Number.NaN));
+  return Number.isSafeInteger(value) ? value : undefined;
+}
+
+/** In milliseconds. */
+export function duration(text: string): number {
+  const valueMs = scaled(text, DURATION_UNITS);
+  if (valueMs !== undefined && valueMs > 0) return valueMs;
+  throw new InvalidArgumentError('It must be a duration such as 500ms, 30s, 15m, 12h or 7d.');
+}
+
+/** In bytes. */
+export function size(text: string): number {
+  const sizeBytes = /^\d+$/.test(text) ? Number(text) : scaled(text, SIZE_UNITS);
+  if (sizeBytes !== undefined) return sizeBytes;
+  throw new InvalidArgumentError('It must be a size such as 512, 64KiB, 100MB or 10GiB.');
+}
+
+/** `NAME=VALUE`, with a unit worked out. An empty value is null, which stands for the default. */
+export function setting(text: string): [name: string, value: string | null] {
+  const [name, value] = pair(text);
+  if (value === '') return [name, null];
+  if (!/^[\d.]+ ?[a-z]+$/i.test(value)) return [name, value];
+  if (name.endsWith('.ms')) return [name, String(duration(value))];
+  return [name, name.endsWith('.bytes') ? String(size(value)) : value];
+}
+
+export type Place =
+  'start' | 'end' | { readonly offset: number } | { readonly last: number } | { readonly time: number };
+
+export const PLACES = 'start, end, an offset N, the last N as -N, or @TIME';
+
+export function place(text: string): Place {
+  if (text === 'start' || text === 'end') return text;
+  if (/^\d+$/.test(text)) return { offset: whole()(text) };
+  if (/^-\d+$/.test(text)) return { last: whole()(text.slice(1)) };
+  if (text.startsWith('@')) return { time: time(text.slice(1)) };
+  throw new InvalidArgumentError(`It must be ${PLACES}.`);
+}
+
+function time(text: string): number {
+  if (/^\d{10}$/.test(text)) {
+    throw new InvalidArgumentError(`That looks like seconds: give milliseconds, as @${text}000.`);
+  }
+  if (/^\d+$/.test(text)) return whole()(text);
+  if (text.startsWith('-')) return Math.max(0, Date.now() - duration(text.slice(1)));
+  // Date.parse reads a bare date as UTC and a date with a time as local: here both are UTC.
+  const [, day, clock = '00:00', zone = 'Z'] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:[\d:.]+)(Z|[+-]\d\d:?\d\d)?)?$/.exec(text) ?? [];
+  const timeMs = Date.parse(`${day}T${clock}${zone}`);
+  if (timeMs >= 0 && new Date(`${day}T00:00Z`).toISOString().startsWith(`${day}`)) return timeMs;
+  throw new InvalidArgumentError('A time is @2026-03-01T12:00:00Z, @-15m (that long ago) or @MILLISECONDS.');
+}
