@@ -97,7 +97,12 @@ export class GroupHistory {
     // A seek may have moved the group between two owners that we heard of, and a commit whose answer
     // never came may have arrived after a later one.
     const moved = this.seeks.some((seek) => seek.partition === partition && seek.offset <= offset);
-    const overtaken = tenure.commits.some(({ accepted, next }) => !accepted && next === offset);
+    const overtaken = this.tenures
+      .filter(
+        ({ assignment }) =>
+          assignment.partition === partition && assignment.epoch === tenure.assignment.epoch,
+      )
+      .some(({ commits }) => commits.some(({ accepted, next }) => !accepted && next === offset));
     if (offset >= committed || moved || overtaken) return;
     findings.add(
       'commit-lost',

@@ -141,6 +141,7 @@ export class SimDisk implements Disk {
           failed?.();
           report = () => reject(error);
         }
+        if (slow) drive.syncCount++;
         drive.called.emit(name, path);
         owner.deliver('input', report);
       };

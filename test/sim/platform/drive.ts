@@ -39,6 +39,8 @@ export class SimDrive {
   capacityBytes = Number.POSITIVE_INFINITY;
   shortWriteChance = 0;
   openFileCount = 0;
+  /** Rises whenever what is durable may have changed. */
+  syncCount = 0;
   /** Fires as a call is about to take effect. A listener may crash the machine or cut its power. */
   readonly calling = new Emitter<[call: DiskCall, path: string]>();
   /** Fires after a call took effect, before the process hears of it. */
@@ -94,6 +96,7 @@ export class SimDrive {
 
   losePower(survivors: Survivors): void {
     const survival = { none: 0, some: this.random.within([0.2, 0.9]), all: 1 }[survivors];
+    this.syncCount++;
     this.tree.losePower(survival, this.random);
   }
 
@@ -139,7 +142,7 @@ export class SimDrive {
   }
 
   wipe(): void {
-    this.tree = new FileTree();
+    this.restore(new FileTree());
   }
 
   /** A copy for `restore`. That of the `durable` view is what the worst power loss would leave. */
@@ -148,6 +151,7 @@ export class SimDrive {
   }
 
   restore(backup: FileTree): void {
+    this.syncCount++;
     this.tree = backup.copy('cached');
   }
 

@@ -41,13 +41,13 @@ export class FileTree {
   private readonly root = new Directory();
   private unsynced: Relink[] = [];
 
-  directory(path: string): Directory {
-    return this.descend(namesOf(path), path);
+  directory(path: string, view: View = 'cached'): Directory {
+    return this.descend(namesOf(path), path, view);
   }
 
-  file(path: string): Inode {
-    const { directory, name } = this.place(path);
-    const node = directory.cached.get(name);
+  file(path: string, view: View = 'cached'): Inode {
+    const { directory, name } = this.place(path, view);
+    const node = directory[view].get(name);
     if (node instanceof Inode) return node;
     throw errno(node ? 'EISDIR' : 'ENOENT', path);
   }
@@ -162,17 +162,17 @@ export class FileTree {
     this.unsynced.push(relink);
   }
 
-  private place(path: string): Place {
+  private place(path: string, view: View = 'cached'): Place {
     const names = namesOf(path);
     const name = names.pop();
     if (name === undefined) throw errno('EISDIR', path);
-    return { directory: this.descend(names, path), name };
+    return { directory: this.descend(names, path, view), name };
   }
 
-  private descend(names: readonly string[], path: string): Directory {
+  private descend(names: readonly string[], path: string, view: View): Directory {
     let directory = this.root;
     for (const name of names) {
-      const node = directory.cached.get(name);
+      const node = directory[view].get(name);
       if (!(node instanceof Directory)) throw errno(node ? 'ENOTDIR' : 'ENOENT', path);
       directory = node;
     }

@@ -1,0 +1,120 @@
+import { SUBPROTOCOLS, WebSocketDoor } from '../../src/api/websocket/door.ts';
+import type { WebSocketTuning } from '../../src/api/websocket/tuning.ts';
+import { Broker, type BrokerOptions } from '../../src/broker/broker.ts';
+import type { Session } from '../../src/broker/session.ts';
+import { FlotillaError } from '../../src/wire/errors.ts';
+import type { Monitor } from './invariants/monitor.ts';
+import type { Machine, SimProcess, Survivors } from './platform/index.ts';
+
+const STOP_GRACE_MS = 1000;
+
+export interface NodeOptions extends BrokerOptions {
+  readonly doorTuning?: Partial<WebSocketTuning>;
+}
+
+/** One broker's machine, through any number of starts and deaths. */
+export class SimNode {
+  /** The last one started, alive or not. */
+  process: SimProcess | undefined;
+  door: WebSocketDoor | undefined;
+  stopping = false;
+  private started: Broker | undefined;
+
+  constructor(
+    readonly machine: Machine,
+    /** Assign to it to change the flags of the next start. */
+    public options: NodeOptions,
+    private readonly monitor: Monitor,
+  ) {}
+
+  get id(): number {
+    return this.options.nodeId;
+  }
+
+  get url(): string {
+    return this.options.url;
+  }
+
+  /** The broker, if it has recovered and has not died since. */
+  get running(): Broker | undefined {
+    return this.process?.alive ? this.started : undefined;
+  }
+
+  get broker(): Broker {
+    if (this.running === undefined) throw new Error(`node ${this.id} is not running`);
+    return this.running;
+  }
+
+  /** Resolves once it listens, or has died trying. Rejects if it refuses to start. */
+  start(): Promise<void> {
+    if (this.process?.alive) throw new Error(`node ${this.id} is running already`);
+    const process = this.machine.boot();
+    this.process = process;
+    this.started = undefined;
+    this.stopping = false;
+    return new Promise((resolve, reject) => {
+      process.ended.on(resolve);
+      const refused = (error: unknown): void => {
+        reject(error);
+        process.kill();
+      };
+      Broker.start(process.platform, this.options).then((broker) => {
+        if (!process.alive) return;
+        this.started = broker;
+        this.monitor.watch(broker, process);
+        const door = new WebSocketDoor(broker, this.options.doorTuning);
+        this.door = door;
+        process.serveMessages(new URL(this.url).host, SUBPROTOCOLS, (socket) => door.accept(socket));
+        resolve();
+      }, refused);
+    });
+  }
+
+  /** As on SIGTERM: hands its leaderships over and closes its files. */
+  stop(): Promise<void> {
+    const { broker, process, door } = this;
+    this.stopping = true;
+    return new Promise((resolve, reject) => {
+      process?.ended.on(resolve);
+      broker
+        .resign()
+        .then(() => door?.stop(STOP_GRACE_MS))
+        .then(() => broker.stop())
+        .then(() => process?.kill(), reject);
+    });
+  }
+
+  /** Runs an operation as a door would, with no client or socket. Fails `CLOSED` if the node dies. */
+  readonly call: Session['call'] = (op, fields, timeoutMs) => {
+    const session = this.broker.openSession({ door: 'websocket' });
+    return new Promise((resolve, reject) => {
+      const unsubscribe = this.process?.ended.on(() => reject(new FlotillaError('CLOSED', 'the node died')));
+      session
+        .call(op, fields, timeoutMs)
+        .then(resolve, reject)
+        .finally(() => {
+          unsubscribe?.();
+          session.close();
+        });
+    });
+  };
+
+  crash(): void {
+    this.machine.crash();
+  }
+
+  losePower(survivors?: Survivors): void {
+    this.machine.losePower(survivors);
+  }
+
+  /** Call before damaging the disk, so that the monitor does not hold the loss against the node. */
+  excuseDisk(): void {
+    this.monitor.durability.excuse(this.id);
+  }
+
+  wipe(): void {
+    this.excuseDisk();
+    this.losePower();
+    this.machine.disk.wipe();
+  }
+}

@@ -1,0 +1,38 @@
+import { DAMAGE, DISK_FAULTS, NETWORK_FAULTS, PROCESS_FAULTS } from './plan.ts';
+
+/** A search of this many seeds fails if it never reached one of the states below. */
+export const SEEDS_FOR_COVERAGE = 1000;
+
+const RARE_STATES = [
+  'a log was truncated',
+  'an append did not fit',
+  'an entry committed in a later term',
+  'a leadership was handed over',
+  'a follower had no room',
+  'a membership change committed',
+  'a node stopped itself',
+  'a repeated batch was recognised',
+  'a subscriber was told of a gap',
+  'a member lost a partition',
+  'a topic was re-created',
+  'partitions were added',
+  'a broker was added',
+  'a broker was removed',
+];
+
+const BROKER_COUNTERS = [
+  'checkpoints',
+  'compactions',
+  'snapshotsInstalled',
+  'damageFound',
+  'repairs',
+  'rebalances',
+];
+
+export const REQUIRED_COUNTS: readonly string[] = [
+  ...[...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...DAMAGE].map((fault) => `faults: ${fault}`),
+  ...RARE_STATES.map((state) => `states: ${state}`),
+  ...BROKER_COUNTERS.map((counter) => `brokers: ${counter}`),
+  ...['unknown', 'not written'].map((outcome) => `records: ${outcome}`),
+  ...['DISK_FULL', 'FENCED', 'OFFSET_MISMATCH'].map((code) => `errors that clients got: ${code}`),
+];

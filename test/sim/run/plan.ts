@@ -1,0 +1,102 @@
+import { SeededRandom } from '../platform/random.ts';
+import { makeSetup, type Setup } from './setup.ts';
+
+export const PROCESS_FAULTS = [
+  'crash',
+  'power loss',
+  'power loss at a disk call',
+  'power loss at a vote',
+  'crash, then power loss',
+  'crash in recovery',
+  'cluster power loss',
+  'graceful restart',
+  'pause',
+  'clock jump',
+] as const;
+export const NETWORK_FAULTS = [
+  'isolation',
+  'one-way isolation',
+  'cut link',
+  'split',
+  'slow link',
+  'reset',
+  'black hole',
+  'clients cut off',
+] as const;
+export const DISK_FAULTS = ['disk stall', 'failed sync', 'failed write', 'full disk'] as const;
+export const DAMAGE = [
+  'wipe',
+  'flipped byte',
+  'flipped byte while running',
+  'cut file',
+  'missing file',
+] as const;
+
+export type FaultKind = (
+  | typeof PROCESS_FAULTS
+  | typeof NETWORK_FAULTS
+  | typeof DISK_FAULTS
+  | typeof DAMAGE
+)[number];
+
+const WRITES = ['produce', 'produce', 'produce', 'append', 'json produce', 'repeat a batch'] as const;
+const READS = [
+  'subscribe',
+  'json subscribe',
+  'ask bounds',
+  'ask bounds',
+  'ask bounds',
+  'json member',
+  'member',
+] as const;
+const RESHAPES = ['add broker', 'add broker', 'remove broker', 'drain broker', 'change replicas'] as const;
+const CHORES = ['trim', 're-create', 'add partitions'] as const;
+
+export type OperationKind = (typeof WRITES | typeof READS | typeof RESHAPES | typeof CHORES)[number];
+
+/** `salt` seeds the step's own choices, so that deleting one step changes the others as little as it can. */
+export type Step = { readonly atMs: number; readonly salt: number } & (
+  | { readonly fault: FaultKind }
+  | { readonly operation: OperationKind }
+);
+
+export interface Plan {
+  readonly seed: number;
+  readonly steps: readonly Step[];
+}
+
+export function setupOf(seed: number): Setup {
+  return makeSetup(new SeededRandom(seed, 'setup'));
+}
+
+/** Each run knows only some faults, so that a rare one is common in some runs. */
+function enabledFaults(random: SeededRandom, { nodeCount, victim }: Setup): FaultKind[] {
+  const possible = [...PROCESS_FAULTS, ...DISK_FAULTS, ...(nodeCount > 1 ? NETWORK_FAULTS : [])];
+  const faults: FaultKind[] = random.shuffled(possible).slice(0, random.integer(2, 8));
+  return victim === undefined ? faults : [...faults, random.pick(DAMAGE), random.pick(DAMAGE)];
+}
+
+/** A run is a series of episodes: some traffic, faults in the thick of it, and a pause that is long at times. */
+export function makePlan(seed: number): Plan {
+  const setup = setupOf(seed);
+  const random = new SeededRandom(seed, 'plan');
+  const faults = enabledFaults(random, setup);
+  const steps: Step[] = [];
+  const salt = (): number => random.integer(1, 2 ** 30);
+  const operate = (atMs: number, operation: OperationKind): number =>
+    steps.push({ atMs, operation, salt: salt() });
+
+  let atMs = 0;
+  for (let episode = random.integer(5, 9); episode > 0; episode--) {
+    const soon = (): number => atMs + random.integer(0, random.pick([3, 20, 300]));
+    for (let count = random.integer(1, 2); count > 0; count--) operate(soon(), random.pick(WRITES));
+    for (let count = random.integer(0, 2); count > 0; count--) operate(soon(), random.pick(READS));
+    if (random.chance(0.5)) operate(soon(), random.pick(CHORES));
+    if (setup.reshapes && random.chance(0.6)) operate(soon(), random.pick(RESHAPES));
+    for (let count = random.pick([1, 1, 2]); count > 0; count--) {
+      steps.push({ atMs: soon(), fault: random.pick(faults), salt: salt() });
+    }
+    atMs += random.integer(50, random.pick([400, 1500, 1500, 4000]));
+  }
+  return { seed, steps: steps.sort((left, right) => left.atMs - right.atMs) };
+}

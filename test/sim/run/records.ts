@@ -1,0 +1,32 @@
+import type { SentRecord } from '../../history/history.ts';
+import type { JsonRecord } from '../json-client.ts';
+import type { SeededRandom } from '../platform/index.ts';
+import type { LiveTopic } from './stage.ts';
+
+export interface TestRecord extends SentRecord {
+  /** As both the library and the JSON protocol take it. */
+  readonly fields: {
+    readonly key: string;
+    readonly value: string | null;
+    readonly headers: { readonly name: string; readonly value: string }[];
+  };
+}
+
+function valueOf(id: string): string {
+  return `${id} `.padEnd(Number(id.split('.')[1]), id);
+}
+
+/** The value follows from the id, so that any changed byte makes a record that nobody sent. */
+export function makeRecord(serial: number, topic: LiveTopic, random: SeededRandom): TestRecord {
+  const id = `r${serial}.${random.pick([0, 0, 40, 40, 150, 700])}`;
+  const key = `k${random.integer(1, 5)}`;
+  const tombstone = topic.setup.kind === 'compacted' && random.chance(0.25);
+  const headers = tombstone ? [{ name: id, value: '' }] : [];
+  return { id, key, tombstone, fields: { key, value: tombstone ? null : valueOf(id), headers } };
+}
+
+export function idOf(value: JsonRecord['value'], headers: readonly { readonly name: string }[]): string {
+  if (value === null) return headers[0]?.name ?? 'an unnamed tombstone';
+  const id = value.slice(0, value.indexOf(' '));
+  return value === valueOf(id) ? id : `changed bytes: ${value.slice(0, 60)}`;
+}

@@ -1,0 +1,110 @@
+import type { BrokerTuning } from '../../../src/broker/broker.ts';
+import { TINY_TUNING } from '../../log/tiny-tuning.ts';
+import type { SeededRandom } from '../platform/index.ts';
+import type { Range } from '../platform/random.ts';
+
+export interface TopicSetup {
+  readonly name: string;
+  readonly kind: 'plain' | 'trimmed' | 'expiring' | 'compacted' | 'recreated';
+  readonly partitions: number;
+  readonly replicas: number;
+  readonly config: Readonly<Record<string, string>>;
+}
+
+/** What stays the same throughout one run. */
+export interface Setup {
+  readonly nodeCount: number;
+  /** Brokers may be added, removed and drained, and topics given other numbers of replicas. */
+  readonly reshapes: boolean;
+  /** The one node whose disk may be wiped or damaged, so that a good copy of everything remains. */
+  readonly victim: number | undefined;
+  readonly topics: readonly TopicSetup[];
+  readonly tuning: BrokerTuning;
+  readonly thoroughDurability: boolean;
+  readonly network: { readonly latencyMs: Range; readonly windowBytes: number; readonly splitChance: number };
+  readonly disk: { readonly syncLatencyMs: Range; readonly shortWriteChance: number };
+}
+
+function makeTopic(random: SeededRandom, kind: TopicSetup['kind'], replicas: number): TopicSetup {
+  const config: Record<string, string> = { 'segment.bytes': random.pick(['300', '1024', '1024', '4096']) };
+  if (kind === 'expiring') {
+    Object.assign(config, random.pick([{ 'retention.ms': '1500' }, { 'retention.bytes': '1500' }]));
+  } else if (kind === 'compacted') {
+    config['cleanup.policy'] = 'compact';
+    config['delete.retention.ms'] = random.pick(['0', '500', '60000']);
+    config['segment.ms'] = random.pick(['500', '60000']);
+  }
+  return { name: kind, kind, partitions: random.pick([1, 1, 1, 2, 3]), replicas, config };
+}
+
+function makeTuning(random: SeededRandom): BrokerTuning {
+  return {
+    store: {
+      ...TINY_TUNING,
+      bulkBytes: random.pick([150, 600, 600, 100_000]),
+      residentBytes: random.pick([0, 160, 160]),
+      cacheBytes: random.pick([512, 4096, 65_536]),
+      checkpointEntries: random.pick([20, 60, 200]),
+      openFiles: random.pick([6, 32]),
+      scrubBytesPerSecond: random.pick([0, 16_384]),
+    },
+    host: {
+      maxAppendBytes: random.pick([1, 400, 65_536]),
+      windowBytes: random.pick([1, 2048, 1_000_000, 1_000_000]),
+      groupBudgetBytes: random.pick([4096, 1_000_000, 1_000_000]),
+      chunkBytes: random.pick([300, 4096]),
+      groupsPerTurn: random.pick([2, 256]),
+      maxTransfers: random.pick([1, 4]),
+    },
+    controller: {
+      coordinatorShards: random.pick([1, 1, 2]),
+      reconcileSlice: random.pick([2, 200]),
+      producerBlockSize: random.pick([1, 100]),
+    },
+    partition: {
+      maintenanceMs: 1000,
+      pageBytes: random.pick([200, 4096, 65_536]),
+      pageCacheBytes: random.pick([512, 65_536]),
+    },
+  };
+}
+
+export function makeSetup(random: SeededRandom): Setup {
+  const nodeCount = random.pick([1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5]);
+  const victim = nodeCount >= 3 && random.chance(0.3) ? random.integer(1, nodeCount) : undefined;
+  const counts = nodeCount === 1 ? [1] : [nodeCount, nodeCount, 3, 3, 3, victim ? 3 : 1];
+  const kinds = random.shuffled<TopicSetup['kind']>([
+    'plain',
+    'trimmed',
+    'expiring',
+    'compacted',
+    'recreated',
+  ]);
+  return {
+    nodeCount,
+    reshapes: random.chance(nodeCount === 1 ? 0.6 : 0.2),
+    victim,
+    topics: kinds
+      .slice(0, random.pick([1, 2, 2, 3]))
+      .map((kind) => makeTopic(random, kind, random.pick(counts))),
+    tuning: makeTuning(random),
+    thoroughDurability: random.chance(0.1),
+    network: {
+      latencyMs: random.pick<Range>([
+        [0.1, 1],
+        [0.1, 1],
+        [1, 15],
+      ]),
+      windowBytes: random.pick([256, 262_144, 262_144]),
+      splitChance: random.pick([0, 0.05, 0.3]),
+    },
+    disk: {
+      syncLatencyMs: random.pick<Range>([
+        [0.5, 3],
+        [1, 12],
+        [2, 40],
+      ]),
+      shortWriteChance: random.pick([0, 0, 0.1]),
+    },
+  };
+}

@@ -1,0 +1,237 @@
+/**
+ * One run: a cluster starts, a plan's traffic and faults rain on it, one majority must then do its
+ * work while the other faults last, and at last everything is healed, read back and judged.
+ */
+
+import { Violation } from '../invariants/violation.ts';
+import { RESET } from '../platform/endpoint.ts';
+import { SeededRandom, type World } from '../platform/index.ts';
+import { FAULTS } from './faults.ts';
+import { eventually, Majority } from './liveness.ts';
+import { Members } from './members.ts';
+import { Operator } from './operator.ts';
+import { type FaultKind, type OperationKind, type Plan, setupOf } from './plan.ts';
+import { Readers } from './readers.ts';
+import { Stage } from './stage.ts';
+import { Supervisor } from './supervisor.ts';
+import { Writers } from './writers.ts';
+
+export interface Failure {
+  readonly rule: string;
+  readonly message: string;
+}
+
+export interface Report {
+  readonly failure: Failure | undefined;
+  readonly traceHash: number;
+  /** Named `section: what`. */
+  readonly counts: Readonly<Record<string, number>>;
+}
+
+const FAULT_DURATIONS_MS = [100, 1500, 1500, 4000];
+/** The files that are open beside the store's pool: journals, a checkpoint, the reserve. */
+const UNPOOLED_FILES = 6;
+const MAX_JOURNAL_BYTES = 256 * 1024;
+
+export class Simulation {
+  readonly world: World;
+  private readonly stage: Stage;
+  private readonly supervisor: Supervisor;
+  private readonly operator: Operator;
+  private readonly readers: Readers;
+  private readonly members: Members;
+
+  constructor(private readonly plan: Plan) {
+    this.stage = new Stage(plan.seed, setupOf(plan.seed));
+    this.world = this.stage.world;
+    this.supervisor = new Supervisor(this.stage);
+    this.operator = new Operator(this.stage, this.supervisor);
+    this.readers = new Readers(this.stage);
+    this.members = new Members(this.stage);
+  }
+
+  async run(): Promise<Report> {
+    const failure = await this.world.run(() => this.play()).then(() => undefined, describe);
+    const { stage, world } = this;
+    for (const [state, count] of Object.entries(stage.cluster.monitor.reached))
+      stage.count(`states: ${state}`, count);
+    for (const { machine } of stage.cluster.nodes) {
+      for (const [name, count] of Object.entries(machine.counts)) stage.count(`brokers: ${name}`, count);
+    }
+    stage.count('runs: simulated seconds', world.nowMs / 1000);
+    stage.count('runs: events', world.scheduler.eventCount);
+    stage.count('runs: promises checked against the disks', stage.cluster.monitor.durability.checkCount);
+    return { failure, traceHash: world.scheduler.traceHash, counts: stage.counts };
+  }
+
+  private async play(): Promise<void> {
+    const { stage, supervisor, world } = this;
+    stage.tell('setup', stage.setup);
+    const writers = await this.open();
+    await this.storm(writers);
+
+    const majority = new Majority(stage, world.random);
+    stage.tell('only these are healed', { nodes: majority.nodes.map(({ id }) => id) });
+    supervisor.healOnly(majority.nodes);
+    this.dropDeadConnections();
+    await majority.recovers();
+    await majority.takesWrites(writers);
+
+    stage.tell('everything is healed');
+    supervisor.healAll();
+    await eventually(stage, 'every request is answered', () => [...stage.unfinished][0]?.name);
+    await this.settle();
+    await this.readBack(writers);
+    this.judge();
+  }
+
+  private async open(): Promise<Writers> {
+    const { stage, world } = this;
+    const { cluster, setup } = stage;
+    for (const node of cluster.nodes) this.supervisor.start(node);
+    await eventually(stage, 'a new cluster starts', () =>
+      cluster.nodes.every((node) => node.running?.ready) ? undefined : 'not ready',
+    );
+    await Promise.all(setup.topics.map((topic) => this.operator.create(topic)));
+    const batchBytes = world.random.pick([100, 2000]);
+    const compression = world.random.chance(0.1) ? 'gzip' : 'none';
+    const clients = [cluster.connect({ batchBytes }), cluster.connect({ discover: false, compression })];
+    return new Writers(stage, await Promise.all(clients));
+  }
+
+  private async storm(writers: Writers): Promise<void> {
+    const { stage, world } = this;
+    const startMs = world.nowMs;
+    for (const step of this.plan.steps) {
+      await stage.pause(startMs + step.atMs - world.nowMs);
+      const random = new SeededRandom(step.salt);
+      if ('fault' in step) this.strike(step.fault, random);
+      else this.operate(step.operation, writers, random);
+    }
+    // Should every aimed fault have missed, the run would prove nothing.
+    if (stage.faultCount === 0) this.strike('power loss', world.random);
+    await stage.pause(world.random.integer(0, 300));
+    stage.stormOver = true;
+  }
+
+  private strike(kind: FaultKind, random: SeededRandom): void {
+    const { stage, supervisor } = this;
+    const node = stage.pickNode(random);
+    const durationMs = random.integer(1, random.pick(FAULT_DURATIONS_MS));
+    const fired = (details?: object): void => {
+      stage.faultCount++;
+      stage.count(`faults: ${kind}`);
+      stage.tell(`fault: ${kind}`, { node: node.id, durationMs, ...details });
+    };
+    FAULTS[kind]({ stage, supervisor, random, node, durationMs, fired });
+  }
+
+  private operate(kind: OperationKind, writers: Writers, random: SeededRandom): void {
+    const { stage, operator, readers, members } = this;
+    const client = random.pick(writers.clients);
+    const lasting = async (work: Promise<void>): Promise<void> => {
+      work.catch((error) => this.world.scheduler.fail(error));
+    };
+    const operations: Record<OperationKind, () => Promise<void>> = {
+      produce: () => writers.produce(random),
+      append: () => writers.append(random),
+      'json produce': () => writers.produceJson(random),
+      'repeat a batch': () => writers.repeatBatch(random),
+      subscribe: () => lasting(readers.subscribe(client, random)),
+      'json subscribe': () => lasting(readers.subscribeJson(random)),
+      'ask bounds': () => readers.askBounds(random),
+      member: () => members.join(client, random),
+      'json member': () => members.joinJson(random),
+      trim: () => operator.trim(random),
+      're-create': () => operator.recreate(),
+      'add partitions': () => operator.addPartitions(random),
+      'add broker': () => operator.addBroker(),
+      'remove broker': () => operator.removeBroker(random),
+      'drain broker': () => operator.drainBroker(random),
+      'change replicas': () => operator.changeReplicas(random),
+    };
+    stage.tell(kind);
+    stage.spawn(kind, operations[kind]());
+  }
+
+  /** The library notices a dead connection. A plain JSON client has only its operating system to tell it. */
+  private dropDeadConnections(): void {
+    for (const endpoint of this.stage.jsonProcess.endpoints) {
+      if (endpoint.silenced) endpoint.close(RESET, undefined);
+      else endpoint.send({ kind: 'ping', sizeBytes: 0 });
+    }
+  }
+
+  private async settle(): Promise<void> {
+    const { stage, supervisor } = this;
+    for (const node of stage.leaving) {
+      const listed = (): boolean =>
+        stage.members.some(
+          ({ running }) => !running?.ready || running.catalog.brokers().some(({ id }) => id === node.id),
+        );
+      await eventually(stage, 'a removal ends', () =>
+        listed() ? `node ${node.id} is still listed` : undefined,
+      );
+      supervisor.retire(node);
+      stage.count('states: a broker was removed');
+    }
+    await stage.cluster.settle().catch((error) => {
+      throw this.world.scheduler.failure ?? new Violation('a healed cluster becomes healthy', error.message);
+    });
+    this.dropDeadConnections();
+  }
+
+  private async readBack(writers: Writers): Promise<void> {
+    const { stage, readers, members, world } = this;
+    const topics = [...stage.topics.values()];
+    const last = await Promise.all(
+      topics.map((topic) => writers.produceAt(world.random.pick(stage.members), topic, 0, world.random)),
+    );
+    if (last.includes(undefined)) stage.count('states: a healthy cluster refused a write');
+    members.finish(world.random);
+    await eventually(stage, 'subscribers reach the end', () => readers.laggard() ?? members.laggard());
+    await Promise.all(
+      topics.flatMap((topic) => stage.members.map((node) => readers.readFinally(topic, node))),
+    );
+  }
+
+  private judge(): void {
+    const { stage } = this;
+    const { anomalies, totals } = stage.history.check();
+    stage.count('records: acknowledged', totals.acknowledged);
+    stage.count('records: not written', totals.notWritten);
+    stage.count('records: unknown', totals.unknown);
+    stage.count('records: read', totals.read);
+    const [first] = anomalies;
+    if (first)
+      throw new Violation(
+        `the history has no "${first.kind}"`,
+        anomalies.map(({ message }) => message).join('\n'),
+      );
+    if (!stage.counts['records: acknowledged after the first fault']) {
+      throw new Violation('a run commits records across a fault', totals);
+    }
+    for (const { id, machine } of stage.members) {
+      const journals = machine.disk.files().filter((path) => path.startsWith('/data/journal/'));
+      const journalBytes = journals.reduce((sum, path) => sum + machine.disk.tree.file(path).cached.size, 0);
+      const { openFileCount } = machine.disk;
+      if (
+        journalBytes > MAX_JOURNAL_BYTES ||
+        openFileCount > (stage.setup.tuning.store?.openFiles ?? 0) + UNPOOLED_FILES
+      ) {
+        throw new Violation('journals and open files stay bounded', {
+          node: id,
+          journalBytes,
+          openFileCount,
+        });
+      }
+    }
+  }
+}
+
+function describe(error: Error): Failure {
+  if (error instanceof Violation)
+    return { rule: error.rule, message: error.message.slice(error.rule.length + 2) };
+  const rule = error.name === 'InvariantError' ? (error.message.split(' {')[0] ?? '') : 'nothing throws';
+  return { rule, message: error.stack ?? error.message };
+}

@@ -1,0 +1,113 @@
+import { partitionGroupId } from '../../../src/broker/group-ids.ts';
+import type { GroupId } from '../../../src/replication/types.ts';
+import { type ErrorCode, FlotillaError } from '../../../src/wire/errors.ts';
+import { History, type TopicHistory } from '../../history/history.ts';
+import { SimCluster } from '../cluster.ts';
+import { Violation } from '../invariants/violation.ts';
+import type { JsonClient } from '../json-client.ts';
+import type { SimNode } from '../node.ts';
+import type { SeededRandom, SimProcess, World } from '../platform/index.ts';
+import type { Setup, TopicSetup } from './setup.ts';
+
+/** One incarnation of a topic, once its creation has been acknowledged. */
+export interface LiveTopic {
+  readonly setup: TopicSetup;
+  readonly id: string;
+  readonly history: TopicHistory;
+  partitionCount: number;
+  /** Its deletion has been asked for. */
+  doomed: boolean;
+}
+
+/** What any request may be told while faults last. */
+const PASSING: readonly ErrorCode[] = ['UNAVAILABLE', 'TIMEOUT', 'OVERLOADED', 'DISK_FULL', 'CLOSED'];
+
+/** What the parts of one run share. */
+export class Stage {
+  readonly cluster: SimCluster;
+  readonly world: World;
+  readonly history = new History();
+  /** The latest incarnation of each. */
+  readonly topics = new Map<string, LiveTopic>();
+  /** Named `section: what`. */
+  readonly counts: Record<string, number> = {};
+  /** Brokers whose removal has been asked for. */
+  readonly leaving = new Set<SimNode>();
+  /** Work that must finish once the faults have ended. */
+  readonly unfinished = new Set<{ readonly name: string }>();
+  /** Where plain JSON clients run, on the clients' machine. */
+  readonly jsonProcess: SimProcess;
+  faultCount = 0;
+  /** The plan has no steps left. */
+  stormOver = false;
+
+  constructor(
+    seed: number,
+    readonly setup: Setup,
+  ) {
+    this.cluster = new SimCluster({ seed, nodes: setup.nodeCount, tuning: setup.tuning });
+    this.world = this.cluster.world;
+    this.jsonProcess = this.cluster.clientProcess.machine.boot();
+    this.cluster.monitor.durability.thorough = setup.thoroughDurability;
+    Object.assign(this.world.network, setup.network);
+  }
+
+  /** The nodes that are in the cluster to stay. */
+  get members(): SimNode[] {
+    return this.cluster.nodes.filter((node) => !this.leaving.has(node));
+  }
+
+  json(node: SimNode): JsonClient {
+    return this.cluster.json(node, this.jsonProcess);
+  }
+
+  count(name: string, amount = 1): void {
+    this.counts[name] = (this.counts[name] ?? 0) + amount;
+  }
+
+  tell(message: string, fields: object = {}): void {
+    this.world.log('sim', 'info', fields, message);
+  }
+
+  /** Cheaper than `world.sleep`, and moves no time by itself. */
+  pause(durationMs: number): Promise<void> {
+    return new Promise((resolve) => this.world.scheduler.after(durationMs, resolve));
+  }
+
+  spawn(name: string, work: Promise<unknown>): void {
+    const task = { name };
+    this.unfinished.add(task);
+    work.then(
+      () => this.unfinished.delete(task),
+      (error) => this.world.scheduler.fail(error),
+    );
+  }
+
+  /** The truth, which no client could know. */
+  committedEnd(topic: LiveTopic, partition: number): number {
+    return this.cluster.monitor.ledger(partitionGroupId(topic, partition)).committedEnd;
+  }
+
+  pickTopic(random: SeededRandom): LiveTopic {
+    return random.pick([...this.topics.values()]);
+  }
+
+  /** More often than not a leader, since that is where faults hurt. */
+  pickNode(random: SeededRandom): SimNode {
+    const groups: GroupId[] = [...this.cluster.monitor.ledgers.keys()];
+    const leader = random.chance(0.6) ? this.cluster.leaderNow(random.pick(groups)) : undefined;
+    return leader ?? random.pick(this.cluster.nodes);
+  }
+
+  /** Returns the error if a client had to reckon with it, and otherwise fails the run. */
+  tolerate(error: unknown, topic?: LiveTopic, ...codes: ErrorCode[]): FlotillaError {
+    if (!(error instanceof FlotillaError)) throw error;
+    const gone =
+      topic?.doomed && ['TOPIC_DELETED', 'TOPIC_NOT_FOUND', 'PARTITION_NOT_FOUND'].includes(error.code);
+    if (gone || PASSING.includes(error.code) || codes.includes(error.code)) {
+      this.count(`errors that clients got: ${error.code}`);
+      return error;
+    }
+    throw new Violation(`a client gets no ${error.code} without cause`, error.message);
+  }
+}

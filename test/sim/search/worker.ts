@@ -1,0 +1,17 @@
+/** Runs each plan that its parent sends, one at a time, and answers with a report. */
+import { Simulation } from '../run/simulation.ts';
+import type { Job } from './runner.ts';
+
+let current: Simulation | undefined;
+
+process.on('unhandledRejection', (error) => {
+  if (current === undefined) throw error;
+  current.world.scheduler.fail(error);
+});
+
+process.on('message', async ({ plan, verbose }: Job) => {
+  current = new Simulation(plan);
+  current.world.verbose = verbose;
+  const report = await current.run();
+  process.send?.(report);
+});
