@@ -40,7 +40,16 @@ export async function startServer(options: ServerOptions = {}): Promise<Server> 
   const server = new NodeServer(settings, { secret, certificates }, logger);
   await server.start();
   warnOfExposure(settings, logger);
-  logger.info({ url: server.url, peerListen: settings.peerListen, dataPath, pid: process.pid }, 'listening');
+  logger.info(
+    {
+      url: server.url,
+      kafkaAddress: server.kafkaAddress,
+      peerListen: settings.peerListen,
+      dataPath,
+      pid: process.pid,
+    },
+    'listening',
+  );
   return server;
 }
 

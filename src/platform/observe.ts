@@ -27,7 +27,23 @@ export type CounterName =
 
 export type DurationName = 'commit' | 'sync';
 
+/** What the console charts. Totals are since the process started. */
+export interface Load {
+  readonly uptimeMs: number;
+  readonly producedRecords: number;
+  readonly producedBytes: number;
+  readonly deliveredRecords: number;
+  readonly deliveredBytes: number;
+  readonly commitP50Us: number | null;
+  readonly commitP99Us: number | null;
+  readonly syncP50Us: number | null;
+  readonly syncP99Us: number | null;
+  readonly connections: number;
+}
+
 export interface Counters {
+  /** Absent where nothing is kept. */
+  load?(): Load;
   add(name: CounterName, amount: number): void;
   time(name: DurationName, durationMs: number): void;
 }

@@ -1,6 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { Assets } from '../api/http/assets.ts';
 import { HttpListener, type Serving } from '../api/http/listener.ts';
+import { Metrics } from '../api/http/metrics/metrics.ts';
+import { KafkaDoor } from '../api/kafka/door.ts';
 import { WebSocketDoor } from '../api/websocket/door.ts';
 import { DEFAULT_WEBSOCKET_TUNING } from '../api/websocket/tuning.ts';
 import { Broker } from '../broker/broker.ts';
@@ -10,10 +12,11 @@ import { nodeBrokerPlatform } from '../platform/node/broker-platform.ts';
 import { nodeNetwork } from '../platform/node/network.ts';
 import type { Logger } from '../platform/observe.ts';
 import type { BrokerPlatform } from '../platform/platform.ts';
+import type { ByteSocket, Listener } from '../platform/sockets.ts';
 import { ClusterError } from '../replication/errors.ts';
 import type { CertificateFiles } from './certificates.ts';
 import { listening, messageOf, StartupError } from './errors.ts';
-import { advertisedUrl, type Settings } from './options.ts';
+import { advertisedUrl, reachableAt, type Settings } from './options.ts';
 import { peerKey } from './secret.ts';
 import { tokenVerifier } from './tokens.ts';
 
@@ -30,11 +33,14 @@ export interface Credentials {
 /** A broker on the real platform, with its doors. */
 export class NodeServer {
   url = '';
+  kafkaAddress: string | undefined;
   private readonly settings: Settings;
   private readonly credentials: Credentials;
   private readonly logger: Logger;
   private readonly http: HttpListener;
-  private serving: Serving | undefined;
+  private readonly metrics: Metrics;
+  private kafkaListener: Listener | undefined;
+  private serving: (Serving & { readonly kafkaDoor: KafkaDoor }) | undefined;
   private restarting: Promise<void> | undefined;
   private stopping: Promise<void> | undefined;
 
@@ -42,6 +48,14 @@ export class NodeServer {
     this.settings = settings;
     this.credentials = credentials;
     this.logger = logger;
+    this.metrics = new Metrics({
+      broker: () => this.serving?.broker,
+      connections: () => ({
+        websocket: this.serving?.door.connections ?? 0,
+        kafka: this.serving?.kafkaDoor.connectionCount ?? 0,
+      }),
+      certificateExpiresAtMs: () => credentials.certificates?.expiresAtMs,
+    });
     this.http = new HttpListener({
       address: settings.listen,
       certificates: credentials.certificates,
@@ -50,6 +64,7 @@ export class NodeServer {
         authenticated: settings.authenticated,
         advertised: () => [this.url, ...(this.serving?.broker.catalog.brokers().map(({ url }) => url) ?? [])],
       },
+      metrics: this.metrics,
       assets: new Assets(PUBLIC_FOLDER),
       logger,
       maxConnections: settings.tuning?.websocket?.maxConnections ?? DEFAULT_WEBSOCKET_TUNING.maxConnections,
@@ -62,6 +77,7 @@ export class NodeServer {
     const { settings } = this;
     try {
       this.url = advertisedUrl(settings, await listening(this.http.listen(), settings.listen, '--listen'));
+      if (settings.kafkaListen !== undefined) await this.listenForKafka(settings.kafkaListen);
       await this.startBroker();
     } catch (error) {
       await this.stop();
@@ -75,12 +91,22 @@ export class NodeServer {
     return this.stopping;
   }
 
+  private async listenForKafka(address: string): Promise<void> {
+    const accept = (socket: ByteSocket): void =>
+      this.serving ? this.serving.kafkaDoor.accept(socket) : socket.close();
+    const opening = nodeNetwork(this.credentials.certificates).listen(address, accept);
+    this.kafkaListener = await listening(opening, address, '--kafka-listen');
+    this.kafkaAddress = this.settings.kafkaAdvertise ?? reachableAt(this.kafkaListener.address);
+  }
+
   private async shutDown(): Promise<void> {
     this.http.leaving = true;
     await this.restarting;
     await this.serving?.broker.resign();
     await this.stopBroker(GRACE_MS);
+    this.kafkaListener?.close();
     this.http.close();
+    this.metrics.close();
     this.credentials.certificates?.close();
   }
 
@@ -91,11 +117,13 @@ export class NodeServer {
       const broker = await Broker.start(this.platform(), {
         ...settings,
         url: this.url,
+        kafkaAddress: this.kafkaAddress,
         peerSecret: secret && peerKey(secret),
         access: settings.authenticated ? { verify: tokenVerifier({ ...settings, secret }, logger) } : {},
-        ...{ requireCertificate: settings.tlsCa !== undefined },
+        requireCertificate: settings.tlsCa !== undefined,
       });
-      this.serving = { broker, door: new WebSocketDoor(broker, settings.tuning?.websocket) };
+      const door = new WebSocketDoor(broker, settings.tuning?.websocket);
+      this.serving = { broker, door, kafkaDoor: new KafkaDoor(broker, settings) };
     } catch (error) {
       if (!mayRetry || !hasLostState(error)) throw explained(error, settings);
       logger.warn({ reason: messageOf(error) }, 'starting again with an empty disk');
@@ -105,6 +133,7 @@ export class NodeServer {
 
   private async stopBroker(graceMs: number): Promise<void> {
     await this.serving?.door.stop(graceMs);
+    this.serving?.kafkaDoor.close();
     await this.serving?.broker.stop();
     this.serving = undefined;
   }
@@ -113,6 +142,7 @@ export class NodeServer {
     const network = nodeNetwork(this.credentials.certificates, this.settings.tlsCa !== undefined);
     return nodeBrokerPlatform({
       logger: this.logger,
+      counters: this.metrics,
       network: {
         ...network,
         listen: (address, accept) => listening(network.listen(address, accept), address, '--peer-listen'),

@@ -19,6 +19,9 @@ export interface ServerOptions {
   readonly join?: string;
   readonly kafkaListen?: string;
   readonly kafkaAdvertise?: string;
+  /** These two concern Kafka clients alone. */
+  readonly autoCreateTopics?: boolean;
+  readonly defaultPartitions?: number;
   readonly rack?: string;
   readonly secretFile?: string;
   readonly jwksUrl?: string;

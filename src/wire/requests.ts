@@ -131,6 +131,7 @@ export interface Requests {
   deleteGroup: Named;
 
   describeCluster: NoFields;
+  describeLoad: NoFields;
   alterCluster: { readonly config: Readonly<Record<string, string | null>> };
   /** `address` is a peer address. For a broker that is there already, it changes the address. */
   addBroker: OnBroker & { readonly address: string };

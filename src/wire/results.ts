@@ -62,6 +62,22 @@ export interface ClusterDescription {
   readonly config: Readonly<Record<string, string>>;
 }
 
+export interface BrokerLoad {
+  readonly id: number;
+  readonly uptimeMs: number;
+  /** Totals since the broker started: the difference of two readings is a rate. */
+  readonly producedRecords: number;
+  readonly producedBytes: number;
+  readonly deliveredRecords: number;
+  readonly deliveredBytes: number;
+  /** Over the last few seconds, and null if there was nothing to time. */
+  readonly commitP50Us: number | null;
+  readonly commitP99Us: number | null;
+  readonly syncP50Us: number | null;
+  readonly syncP99Us: number | null;
+  readonly connections: number;
+}
+
 export interface GroupSummary {
   readonly name: string;
   readonly kind: 'empty' | 'native' | 'kafka';
@@ -133,6 +149,8 @@ export interface Results {
   deleteGroup: NoFields;
 
   describeCluster: ClusterDescription;
+  /** A broker that does not answer is left out. */
+  describeLoad: { readonly brokers: readonly BrokerLoad[] };
   alterCluster: { readonly config: Readonly<Record<string, string>> };
   addBroker: NoFields;
   removeBroker: NoFields;

@@ -66,6 +66,7 @@ export const REQUEST_SAMPLES: { readonly [Name in Op]: Required<Requests[Name]> 
   seekGroup: { name: 'g', topic: name, partitions: [1], to: { time: FAR } },
   deleteGroup: { name },
   describeCluster: {},
+  describeLoad: {},
   alterCluster: { config },
   addBroker: { broker: 4, address: 'host:1' },
   removeBroker: { broker: 4 },
@@ -146,6 +147,23 @@ export const RESULT_SAMPLES: { readonly [Name in Op]: Required<Results[Name]> } 
   drainBroker: {},
   undrainBroker: {},
   revokeToken: {},
+  describeLoad: {
+    brokers: [
+      {
+        id: 1,
+        uptimeMs: 2,
+        producedRecords: 3,
+        producedBytes: FAR,
+        deliveredRecords: 4,
+        deliveredBytes: 5,
+        commitP50Us: 6,
+        commitP99Us: 7,
+        syncP50Us: 8,
+        syncP99Us: 9,
+        connections: 10,
+      },
+    ],
+  },
 };
 
 export const NOTICE_SAMPLES: readonly Notice[] = [

@@ -15,6 +15,8 @@ import type { Logger } from '../../platform/observe.ts';
 import { MAX_FRAME_BYTES } from '../../wire/limits.ts';
 import { SUBPROTOCOLS, type WebSocketDoor } from '../websocket/door.ts';
 import type { Assets } from './assets.ts';
+import type { Metrics } from './metrics/metrics.ts';
+import { scrape } from './metrics/scrape.ts';
 import { hostRefusal, type OriginRules, originRefusal } from './origins.ts';
 import { refuseUpgrade, respond } from './respond.ts';
 
@@ -31,13 +33,14 @@ export interface HttpOptions {
   readonly certificates: Certificates | undefined;
   readonly origins: OriginRules;
   readonly assets: Assets;
+  readonly metrics: Metrics;
   readonly logger: Logger;
   readonly maxConnections: number;
   /** Undefined while the node recovers its data. */
   serving(): Serving | undefined;
 }
 
-/** The client port: health probes, the console, and the upgrade to WebSocket. */
+/** The client port: health probes, metrics, the console, and the upgrade to WebSocket. */
 export class HttpListener {
   /** `/readyz` fails from now on, so that a load balancer moves on. */
   leaving = false;
@@ -87,6 +90,8 @@ export class HttpListener {
     }
     const refusal = hostRefusal(request.headers, this.options.origins);
     if (refusal !== undefined) return respond(response, 403, `${refusal}\n`);
+    if (path === '/metrics')
+      return scrape(request, response, this.options.metrics, this.options.serving()?.broker);
     if (!(await this.options.assets.serve(path, request, response))) respond(response, 404, 'Not found.\n');
   }
 

@@ -4,6 +4,7 @@ import type { Page, StoredRecord } from '../records.ts';
 import type { Op } from '../requests.ts';
 import type {
   BrokerDescription,
+  BrokerLoad,
   GroupDescription,
   GroupPartition,
   GroupSummary,
@@ -95,6 +96,20 @@ const brokerDescription = message<BrokerDescription>({
   state: prose<BrokerDescription['state']>(),
 });
 
+export const brokerLoad: Message<BrokerLoad> = message<BrokerLoad>({
+  id: whole,
+  uptimeMs: whole,
+  producedRecords: whole,
+  producedBytes: whole,
+  deliveredRecords: whole,
+  deliveredBytes: whole,
+  commitP50Us: ifKnown,
+  commitP99Us: ifKnown,
+  syncP50Us: ifKnown,
+  syncP99Us: ifKnown,
+  connections: whole,
+});
+
 const groupKind = prose<GroupSummary['kind']>();
 
 const groupPartition = message<GroupPartition>({
@@ -170,4 +185,5 @@ export const RESULTS: { readonly [Name in Op]: Message<Results[Name]> } = {
   drainBroker: nothing,
   undrainBroker: nothing,
   revokeToken: nothing,
+  describeLoad: message({ brokers: list(brokerLoad) }),
 };

@@ -132,6 +132,7 @@ export const REQUESTS: { readonly [Name in Op]: Message<Requests[Name]> } = {
     subject: optional(name),
     expiresAt: optional(whole),
   }),
+  describeLoad: nothing,
 };
 
 export const OPS = Object.keys(REQUESTS) as readonly Op[];

@@ -1,0 +1,78 @@
+# Prometheus alert rules. They expect every node to be scraped under the job name "flotilla".
+groups:
+  - name: flotilla
+    rules:
+      - alert: FlotillaNodeDown
+        expr: up{job="flotilla"} == 0 or flotilla_ready == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is down, or out of touch with the controller"
+
+      # The lowest count, since a node that is cut off sees no leaders at all.
+      - alert: FlotillaPartitionsLeaderless
+        expr: min by (job) (flotilla_partitions_leaderless) > 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} partitions have no leader, and can be neither written nor read"
+
+      - alert: FlotillaNoController
+        expr: max by (job) (flotilla_controller) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The controller has no leader, so topics and brokers cannot be changed
+
+      - alert: FlotillaPartitionsUnderReplicated
+        expr: max by (job) (flotilla_partitions_under_replicated) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} partitions have a replica that is not in sync"
+
+      - alert: FlotillaDiskFull
+        expr: flotilla_disk_full == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} refuses records until its disk has room"
+
+      - alert: FlotillaDiskFilling
+        expr: predict_linear(flotilla_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "At this rate the disk of {{ $labels.instance }} is full within six hours"
+
+      - alert: FlotillaDamageFound
+        expr: increase(flotilla_damage_found_total[1h]) > 0 or flotilla_replicas_damaged > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} found damaged bytes on its disk"
+
+      - alert: FlotillaSlowDisk
+        expr: histogram_quantile(0.99, rate(flotilla_sync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One sync in a hundred on {{ $labels.instance }} takes over 250 ms"
+
+      - alert: FlotillaEventLoopBusy
+        expr: histogram_quantile(0.99, rate(flotilla_event_loop_delay_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is short of processor time, which can cause elections"
+
+      - alert: FlotillaGroupFallingBehind
+        expr: flotilla_group_lag_records > 10000 and deriv(flotilla_group_lag_records[15m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Consumer group {{ $labels.group }} is falling behind on {{ $labels.topic }}"
+
+      - alert: FlotillaCertificateExpiring
+        expr: flotilla_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The TLS certificate of {{ $labels.instance }} expires within a week"

@@ -1,0 +1,66 @@
+import type { Broker } from '../../../broker/broker.ts';
+import { partitionGroupId, roleOf } from '../../../broker/group-ids.ts';
+import { ROOT_GROUP } from '../../../replication/types.ts';
+
+export const CENSUS_HELP = {
+  ready: '1 while this node is in a cluster and in touch with its controller.',
+  controller: '1 on the node that leads the controller.',
+  brokers: 'Brokers in the cluster.',
+  brokers_alive: 'Brokers that this node hears from, itself included.',
+  topics: 'Topics in the cluster.',
+  partitions: 'Partitions in the cluster.',
+  partitions_leaderless: 'Partitions in the cluster for which this node knows no leader.',
+  partitions_under_replicated: 'Partitions in the cluster with a leader and a replica that is not in sync.',
+  replicas: 'Partition replicas on this node.',
+  replicas_leading: 'Partitions that this node leads.',
+  replicas_damaged: 'Replicas on this node with damage that is not yet repaired.',
+  log_bytes: 'Size of the logs on this node.',
+  disk_free_bytes: "Free space on the data folder's disk.",
+  disk_full: '1 while free space is below the floor, and records are refused.',
+  disk_stall_seconds: 'How long the write in flight has waited for the disk.',
+  disk_pending_bytes: 'Bytes held in memory on their way to the segment files.',
+} as const;
+
+export type Census = Record<keyof typeof CENSUS_HELP, number>;
+
+/** Counts from memory alone: it asks no other node, and wakes no sleeping group. */
+export function takeCensus(broker: Broker): Census {
+  const { host, store, catalog } = broker;
+  const brokers = catalog.brokers();
+  const census: Census = {
+    ready: Number(broker.ready),
+    controller: Number(host.replica(ROOT_GROUP)?.leading ?? false),
+    brokers: brokers.length,
+    brokers_alive: brokers.filter(({ id }) => id === host.nodeId || host.peer(id)?.alive).length,
+    topics: 0,
+    partitions: 0,
+    partitions_leaderless: 0,
+    partitions_under_replicated: 0,
+    replicas: 0,
+    replicas_leading: 0,
+    replicas_damaged: 0,
+    log_bytes: 0,
+    disk_free_bytes: store.freeBytes,
+    disk_full: Number(store.full),
+    disk_stall_seconds: store.stalledMs / 1000,
+    disk_pending_bytes: store.pendingBytes,
+  };
+  for (const topic of catalog.topics()) {
+    census.topics++;
+    census.partitions += topic.partitionCount;
+    for (let partition = 0; partition < topic.partitionCount; partition++) {
+      const leadership = host.leadership(partitionGroupId(topic, partition));
+      if (leadership === undefined) census.partitions_leaderless++;
+      else if (leadership.inSync.length < catalog.replicasOf(topic, partition).length)
+        census.partitions_under_replicated++;
+    }
+  }
+  for (const { groupId, log, leading } of host.replicas()) {
+    census.log_bytes += log.sizeBytes;
+    if (log.damage.length > 0) census.replicas_damaged++;
+    if (roleOf(groupId).kind !== 'partition') continue;
+    census.replicas++;
+    if (leading) census.replicas_leading++;
+  }
+  return census;
+}

@@ -1,0 +1,196 @@
+// No series is per partition, so a scrape has the same size at ten partitions as at ten thousand.
+import { Counter, Gauge, Registry } from 'prom-client';
+import type { Broker } from '../../../broker/broker.ts';
+import type { CounterName, Counters, DurationName, Load } from '../../../platform/observe.ts';
+import { CENSUS_HELP, type Census, takeCensus } from './census.ts';
+import { LagSurvey } from './lag.ts';
+import { Latency } from './latency.ts';
+
+const COUNTER_HELP: Readonly<Record<CounterName, string>> = {
+  producedRecords: 'Records appended to the partitions that this node leads.',
+  producedBytes: 'Stored size of the batches appended to the partitions that this node leads.',
+  deliveredRecords: "Records sent to this node's readers.",
+  deliveredBytes: "Stored size of the batches sent to this node's readers.",
+  refusedWrites: 'Writes that a partition on this node refused.',
+  journalRounds: 'Journal frames written and synced.',
+  checkpoints: 'Checkpoints completed.',
+  compactions: 'Compactions completed.',
+  elections: "Elections in which one of this node's replicas stood.",
+  leaderChanges: "Changes of leader that this node's replicas saw.",
+  snapshotsInstalled: 'Replicas that were replaced by a copy from their leader.',
+  damageFound: "Damaged stretches found in this node's files.",
+  repairs: 'Damaged stretches mended from a peer.',
+  rebalances: 'Rebalances of the consumer groups that this node coordinates.',
+  offsetCommits: 'Offsets committed by the consumer groups that this node coordinates.',
+};
+
+const LOOP_SAMPLE_MS = 200;
+const WINDOW_MS = 2_000;
+
+export interface MetricSources {
+  broker(): Broker | undefined;
+  connections(): { readonly websocket: number; readonly kafka: number };
+  certificateExpiresAtMs(): number | undefined;
+}
+
+/** Counting is one addition. Prometheus's objects are brought up to date only for a scrape. */
+export class Metrics implements Counters {
+  private readonly sources: MetricSources;
+  private readonly registry = new Registry();
+  private readonly totals = new Map<CounterName, number>();
+  private readonly latencies: Readonly<Record<DurationName | 'loop', Latency>>;
+  private readonly timers: readonly NodeJS.Timeout[];
+  private readonly lag = new LagSurvey();
+  private readonly startMs = performance.now();
+  private census: Census | undefined;
+
+  constructor(sources: MetricSources) {
+    const { registry } = this;
+    this.sources = sources;
+    this.latencies = {
+      commit: new Latency(
+        registry,
+        'flotilla_commit_seconds',
+        "From a leader's append until a majority has synced it.",
+      ),
+      sync: new Latency(registry, 'flotilla_sync_seconds', 'The writes and syncs of one journal round.'),
+      loop: new Latency(registry, 'flotilla_event_loop_delay_seconds', 'How late a timer fired.'),
+    };
+    this.registerBroker();
+    this.registerProcess();
+
+    let lastMs = performance.now();
+    const sampleLoop = (): void => {
+      const nowMs = performance.now();
+      this.latencies.loop.record(Math.max(0, nowMs - lastMs - LOOP_SAMPLE_MS));
+      lastMs = nowMs;
+    };
+    const closeWindows = (): void => {
+      for (const latency of Object.values(this.latencies)) latency.closeWindow();
+    };
+    this.timers = [
+      setInterval(sampleLoop, LOOP_SAMPLE_MS).unref(),
+      setInterval(closeWindows, WINDOW_MS).unref(),
+    ];
+  }
+
+  get contentType(): string {
+    return this.registry.contentType;
+  }
+
+  add(name: CounterName, amount: number): void {
+    this.totals.set(name, this.total(name) + amount);
+  }
+
+  time(name: DurationName, durationMs: number): void {
+    this.latencies[name].record(durationMs);
+  }
+
+  load(): Load {
+    const { commit, sync } = this.latencies;
+    const { websocket, kafka } = this.sources.connections();
+    return {
+      uptimeMs: Math.round(performance.now() - this.startMs),
+      producedRecords: this.total('producedRecords'),
+      producedBytes: this.total('producedBytes'),
+      deliveredRecords: this.total('deliveredRecords'),
+      deliveredBytes: this.total('deliveredBytes'),
+      commitP50Us: commit.p50Us,
+      commitP99Us: commit.p99Us,
+      syncP50Us: sync.p50Us,
+      syncP99Us: sync.p99Us,
+      connections: websocket + kafka,
+    };
+  }
+
+  /** In Prometheus's text format. */
+  render(broker: Broker): Promise<string> {
+    this.census = takeCensus(broker);
+    return this.registry.metrics();
+  }
+
+  close(): void {
+    for (const timer of this.timers) clearInterval(timer);
+  }
+
+  private total(name: CounterName): number {
+    return this.totals.get(name) ?? 0;
+  }
+
+  private registerBroker(): void {
+    for (const [name, help] of Object.entries(COUNTER_HELP)) {
+      const words = name.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+      this.counter(`flotilla_${words}_total`, help, () => this.total(name as CounterName));
+    }
+    for (const [name, help] of Object.entries(CENSUS_HELP)) {
+      this.gauge(`flotilla_${name}`, help, () => this.census?.[name as keyof Census]);
+    }
+    this.labelled('flotilla_connections', 'Open client connections.', ['door'], async () =>
+      Object.entries(this.sources.connections()).map(([door, count]) => [{ door }, count]),
+    );
+    this.labelled(
+      'flotilla_group_lag_records',
+      "Records past a consumer group's committed offsets.",
+      ['group', 'topic'],
+      async () => {
+        const broker = this.sources.broker();
+        const lags = broker === undefined ? [] : await this.lag.read(broker);
+        return lags.map(({ records, ...labels }) => [labels, records]);
+      },
+    );
+    const expiresAtMs = (): number | undefined => this.sources.certificateExpiresAtMs();
+    if (expiresAtMs() === undefined) return;
+    const help = "When this node's TLS certificate expires.";
+    this.gauge('flotilla_certificate_expiry_timestamp_seconds', help, () => (expiresAtMs() ?? 0) / 1000);
+  }
+
+  // prom-client's default set wakes an idle process a hundred times a second, and cannot be stopped.
+  private registerProcess(): void {
+    this.counter('process_cpu_seconds_total', 'User and system processor time.', () => {
+      const { user, system } = process.cpuUsage();
+      return (user + system) / 1e6;
+    });
+    this.gauge(
+      'process_start_time_seconds',
+      'When the process started.',
+      () => performance.timeOrigin / 1000,
+    );
+    this.gauge('process_resident_memory_bytes', 'Resident memory.', () => process.memoryUsage.rss());
+    this.gauge(
+      'nodejs_heap_size_used_bytes',
+      'JavaScript heap in use.',
+      () => process.memoryUsage().heapUsed,
+    );
+  }
+
+  private counter(name: string, help: string, read: () => number): void {
+    const collect = (): void => {
+      counter.reset();
+      counter.inc(read());
+    };
+    const counter = new Counter({ name, help, collect, registers: [this.registry] });
+  }
+
+  private gauge(name: string, help: string, read: () => number | undefined): void {
+    const gauge: Gauge = new Gauge({
+      name,
+      help,
+      collect: () => gauge.set(read() ?? 0),
+      registers: [this.registry],
+    });
+  }
+
+  private labelled(
+    name: string,
+    help: string,
+    labelNames: readonly string[],
+    read: () => Promise<[Record<string, string>, number][]>,
+  ): void {
+    const collect = async (): Promise<void> => {
+      const series = await read();
+      gauge.reset();
+      for (const [labels, value] of series) gauge.set(labels, value);
+    };
+    const gauge = new Gauge({ name, help, labelNames, collect, registers: [this.registry] });
+  }
+}
