@@ -1,9 +1,9 @@
 // No series is per partition, so a scrape has the same size at ten partitions as at ten thousand.
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { Broker } from '../../../broker/broker.ts';
+import { CENSUS_HELP, type Census, takeCensus } from '../../../broker/load/census.ts';
+import { LagSurvey } from '../../../broker/load/lag.ts';
 import type { CounterName, Counters, DurationName, Load } from '../../../platform/observe.ts';
-import { CENSUS_HELP, type Census, takeCensus } from './census.ts';
-import { LagSurvey } from './lag.ts';
 import { Latency } from './latency.ts';
 
 const COUNTER_HELP: Readonly<Record<CounterName, string>> = {

@@ -1,6 +1,6 @@
-import type { Broker } from '../../../broker/broker.ts';
-import { partitionGroupId, roleOf } from '../../../broker/group-ids.ts';
-import { ROOT_GROUP } from '../../../replication/types.ts';
+import { ROOT_GROUP } from '../../replication/types.ts';
+import type { Broker } from '../broker.ts';
+import { partitionGroupId, roleOf } from '../group-ids.ts';
 
 export const CENSUS_HELP = {
   ready: '1 while this node is in a cluster and in touch with its controller.',
@@ -29,7 +29,7 @@ export function takeCensus(broker: Broker): Census {
   const brokers = catalog.brokers();
   const census: Census = {
     ready: Number(broker.ready),
-    controller: Number(host.replica(ROOT_GROUP)?.leading ?? false),
+    controller: Number(leadsController(broker)),
     brokers: brokers.length,
     brokers_alive: brokers.filter(({ id }) => id === host.nodeId || host.peer(id)?.alive).length,
     topics: 0,
@@ -63,4 +63,8 @@ export function takeCensus(broker: Broker): Census {
     if (leading) census.replicas_leading++;
   }
   return census;
+}
+
+export function leadsController({ host }: Broker): boolean {
+  return host.replica(ROOT_GROUP)?.leading ?? false;
 }

@@ -1,9 +1,9 @@
-import { ANYONE } from '../../../broker/access/grants.ts';
-import type { Broker } from '../../../broker/broker.ts';
-import { Deadline } from '../../../broker/deadline.ts';
-import type { Call } from '../../../broker/operation.ts';
-import { ROOT_GROUP } from '../../../replication/types.ts';
-import { DEFAULT_TIMEOUT_MS } from '../../../wire/limits.ts';
+import { DEFAULT_TIMEOUT_MS } from '../../wire/limits.ts';
+import { ANYONE } from '../access/grants.ts';
+import type { Broker } from '../broker.ts';
+import { Deadline } from '../deadline.ts';
+import type { Call } from '../operation.ts';
+import { leadsController } from './census.ts';
 
 const MAX_GROUPS = 1_000;
 const SCRAPE_PATIENCE_MS = 250;
@@ -28,7 +28,7 @@ export class LagSurvey {
 
   async read(broker: Broker): Promise<readonly Lag[]> {
     const { clock, logger } = broker.platform;
-    if (!broker.host.replica(ROOT_GROUP)?.leading) {
+    if (!leadsController(broker)) {
       this.lags = [];
       return this.lags;
     }
