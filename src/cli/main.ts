@@ -1,15 +1,29 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
+import { registerBench } from './commands/bench.ts';
 import { registerCluster } from './commands/cluster.ts';
+import { registerConsume } from './commands/consume.ts';
 import { registerDev } from './commands/dev.ts';
 import { registerGroup } from './commands/group.ts';
+import { registerProduce } from './commands/produce.ts';
 import { registerServe } from './commands/serve.ts';
+import { registerToken } from './commands/token.ts';
 import { registerTopic } from './commands/topic.ts';
 import { asFailure, EXIT } from './failure.ts';
 import { say } from './output.ts';
 
 // Each command loads its heavy parts only when it runs, so that all of them start quickly.
-const COMMANDS = [registerDev, registerServe, registerTopic, registerGroup, registerCluster];
+const COMMANDS = [
+  registerDev,
+  registerServe,
+  registerTopic,
+  registerProduce,
+  registerConsume,
+  registerGroup,
+  registerCluster,
+  registerToken,
+  registerBench,
+];
 
 function program(): Command {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));

@@ -37,6 +37,12 @@ export function pair(text: string): [name: string, value: string] {
   return [text.slice(0, at), text.slice(at + 1)];
 }
 
+/** `\t` stands for a tab, which is hard to type in a shell. */
+export function separator(text: string): Buffer {
+  if (text === '') throw new InvalidArgumentError('It cannot be empty.');
+  return Buffer.from(text.replaceAll('\\t', '\t'));
+}
+
 function scaled(text: string, units: ReadonlyMap<string, number>): number | undefined {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/i.exec(text) ?? [];
   // A capital M could be read as months.
