@@ -51,9 +51,8 @@ export class Contents {
       for (const { end } of append.references) log.append(segment, plainMark(end), undefined);
       return;
     }
-    // A view would keep a whole journal file in memory for the sake of one idle partition.
-    const own = bytes.length <= this.shelf.tuning.residentBytes ? new Uint8Array(bytes) : bytes;
-    const entries = decodeStored('a journal frame', () => decodeEntries(this.shelf.platform.bytes, own));
+
+    const entries = decodeStored('a journal frame', () => decodeEntries(this.shelf.platform.bytes, bytes));
     for (const entry of entries) log.appendEntry(segment, entry);
   }
 

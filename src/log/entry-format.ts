@@ -44,6 +44,11 @@ export function makeEntry(tools: ByteTools, fields: EntryFields): Entry {
   return { index, term, type, timeMs, baseOffset, offsetCount, contentHash, payload, checksum };
 }
 
+/** A copy for keeping: a payload that is a view keeps all of its buffer in memory. */
+export function detached(entry: Entry): Entry {
+  return { ...entry, payload: new Uint8Array(entry.payload) };
+}
+
 /** The entries' bytes in order. Headers and small payloads share chunks; large payloads are not copied. */
 export function encodeEntries(tools: ByteTools, entries: readonly Entry[]): Uint8Array[] {
   let copiedBytes = 0;

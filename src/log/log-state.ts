@@ -1,6 +1,6 @@
 import { InvariantError } from '../raft/invariant.ts';
 import type { Ballot, Entry, LogIndex, Term } from '../raft/types.ts';
-import { decodeEntries, packEntries } from './entry-format.ts';
+import { decodeEntries, detached, packEntries } from './entry-format.ts';
 import type { StoredCleaning, StoredLog, StoredLogInput, TermStart } from './generated/storage.js';
 import { firstFailing, type Mark, markAfter, ORIGIN, plainMark, startMark } from './mark.ts';
 import { Segment, type Shelf } from './segment.ts';
@@ -96,14 +96,18 @@ export class LogState {
     return segment;
   }
 
-  appendEntry(segment: Segment, entry: Entry): void {
+  /** Returns the entry as it is kept. */
+  appendEntry(segment: Segment, given: Entry): Entry {
     const { last } = this;
+    const small = given.payload.length < this.shelf.tuning.residentBytes;
+    const entry = given.type === 'membership' || (small && segment.resident) ? detached(given) : given;
     if (entry.index !== last.index + 1 || entry.term < last.term || entry.baseOffset !== last.nextOffset) {
       const { index, term, baseOffset } = entry;
       throw this.broken('an entry follows the last one', { index, term, baseOffset });
     }
     if (entry.type === 'membership') this.membershipEntries = [...this.membershipEntries, entry];
     this.append(segment, markAfter(segment.end, entry), entry);
+    return entry;
   }
 
   append(segment: Segment, end: Mark, entry: Entry | undefined): void {

@@ -116,9 +116,9 @@ export class DiskLog implements ReplicaLog, CompactedLog {
       state.truncateFrom(truncateFrom);
       this.noteLoss({ truncateFrom });
     }
-    for (const entry of entries ?? []) {
-      const segment = this.segmentFor(entry);
-      state.appendEntry(segment, entry);
+    for (const given of entries ?? []) {
+      const segment = this.segmentFor(given);
+      const entry = state.appendEntry(segment, given);
       round.addEntry(state, segment, entry);
       home.cache.add(this.recent, entry);
     }
@@ -254,7 +254,7 @@ export class DiskLog implements ReplicaLog, CompactedLog {
     await segment.sync();
     home.shelf.indexes.forget(segment.index);
     reader.shrinkHole(hole, end);
-    home.platform.counters.add('repairs', 1);
+
     return true;
   }
 
