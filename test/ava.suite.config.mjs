@@ -2,7 +2,7 @@
 export default {
   files: ['test/**/*.{slow,interop,browser}.ts'],
   extensions: { ts: 'module' },
-  nodeArguments: ['--import=tsx'],
+  nodeArguments: ['--import=./test/loader.mjs'],
   workerThreads: false,
   concurrency: 1,
   timeout: '5m',
