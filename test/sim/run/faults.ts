@@ -1,4 +1,5 @@
 import type { SimNode } from '../node.ts';
+import type { Endpoint } from '../platform/endpoint.ts';
 import type { DiskCall, Machine, SeededRandom } from '../platform/index.ts';
 import { damage } from './damage.ts';
 import type { FaultKind } from './plan.ts';
@@ -63,10 +64,9 @@ function peersOf({ stage, node, random }: Strike): Machine[] {
   return random.shuffled(stage.cluster.others(node).map(({ machine }) => machine));
 }
 
-/** The operator's connections are spared, since a plain client would wait on a dead one for ever. */
-function someConnections({ stage, node, random }: Strike) {
+function someConnections({ stage, node, random }: Strike): Endpoint[] {
   const connections = stage.world.network.connections(node.machine);
-  return connections.filter(({ peer }) => peer?.owner.machine.name !== 'operator' && random.chance(0.5));
+  return connections.filter(() => random.chance(0.5));
 }
 
 function failNext(strike: Strike, call: DiskCall): void {

@@ -13,7 +13,7 @@ const MAX_PARTITIONS = 5;
 
 /** Administers topics and brokers, and repeats each order until it has an answer. */
 export class Operator {
-  private readonly process: SimProcess;
+  readonly process: SimProcess;
   private readonly random: SeededRandom;
   private reshaping = false;
 

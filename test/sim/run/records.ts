@@ -12,7 +12,7 @@ export interface TestRecord extends SentRecord {
   };
 }
 
-function valueOf(id: string): string {
+function valueFor(id: string): string {
   return `${id} `.padEnd(Number(id.split('.')[1]), id);
 }
 
@@ -22,11 +22,11 @@ export function makeRecord(serial: number, topic: LiveTopic, random: SeededRando
   const key = `k${random.integer(1, 5)}`;
   const tombstone = topic.setup.kind === 'compacted' && random.chance(0.25);
   const headers = tombstone ? [{ name: id, value: '' }] : [];
-  return { id, key, tombstone, fields: { key, value: tombstone ? null : valueOf(id), headers } };
+  return { id, key, tombstone, fields: { key, value: tombstone ? null : valueFor(id), headers } };
 }
 
 export function idOf(value: JsonRecord['value'], headers: readonly { readonly name: string }[]): string {
   if (value === null) return headers[0]?.name ?? 'an unnamed tombstone';
   const id = value.slice(0, value.indexOf(' '));
-  return value === valueOf(id) ? id : `changed bytes: ${value.slice(0, 60)}`;
+  return value === valueFor(id) ? id : `changed bytes: ${value.slice(0, 60)}`;
 }

@@ -79,6 +79,7 @@ export class Simulation {
 
     stage.tell('everything is healed');
     supervisor.healAll();
+    this.dropDeadConnections();
     await eventually(stage, 'every request is answered', () => [...stage.unfinished][0]?.name);
     await this.settle();
     await this.readBack(writers);
@@ -156,7 +157,7 @@ export class Simulation {
 
   /** The library notices a dead connection. A plain JSON client has only its operating system to tell it. */
   private dropDeadConnections(): void {
-    for (const endpoint of this.stage.jsonProcess.endpoints) {
+    for (const endpoint of [...this.stage.jsonProcess.endpoints, ...this.operator.process.endpoints]) {
       if (endpoint.silenced) endpoint.close(RESET, undefined);
       else endpoint.send({ kind: 'ping', sizeBytes: 0 });
     }

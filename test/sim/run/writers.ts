@@ -1,4 +1,5 @@
 import { partitionGroupId } from '../../../src/broker/group-ids.ts';
+import type { ErrorCode } from '../../../src/wire/errors.ts';
 import type { Write } from '../../history/history.ts';
 import type { Place } from '../../history/observations.ts';
 import type { Client } from '../cluster.ts';
@@ -129,9 +130,11 @@ export class Writers {
   }
 
   private follow(write: Write, topic: LiveTopic, answer: Promise<Place>): Promise<Place | undefined> {
+    // The library keeps to the topic that it knows, and reports once that this one is gone.
+    const gone: ErrorCode[] = topic.setup.kind === 'recreated' ? ['TOPIC_DELETED', 'TOPIC_NOT_FOUND'] : [];
     const followed = answer.then(
       (place) => this.acknowledge(write, topic, place),
-      (error) => void write.failed(this.stage.tolerate(error, topic, 'OFFSET_MISMATCH').outcome),
+      (error) => void write.failed(this.stage.tolerate(error, topic, 'OFFSET_MISMATCH', ...gone).outcome),
     );
     this.stage.spawn('a write', followed);
     return followed;

@@ -10,8 +10,10 @@ process.on('unhandledRejection', (error) => {
 });
 
 process.on('message', async ({ plan, verbose }: Job) => {
+  const before = process.cpuUsage();
   current = new Simulation(plan);
   current.world.verbose = verbose;
   const report = await current.run();
-  process.send?.(report);
+  const { user, system } = process.cpuUsage(before);
+  process.send?.({ ...report, counts: { ...report.counts, 'runs: CPU seconds': (user + system) / 1e6 } });
 });
