@@ -25,6 +25,8 @@ export class LocalCatalog implements Catalog {
   private readonly machine: ControllerMachine;
   private readonly host: Host;
   private readonly self: BrokerAddress;
+  /** No leader could be reached, and an old copy serves users better than none. */
+  private makingDo = false;
   private stopped = false;
 
   constructor(machine: ControllerMachine, host: Host, self: BrokerAddress) {
@@ -50,8 +52,9 @@ export class LocalCatalog implements Catalog {
     return this.state.cluster.coordinatorShards;
   }
 
+  /** Just after a start no name is known, so that callers confirm: it may have passed to another topic. */
   topic(name: string): KnownTopic | undefined {
-    return visible(this.state.topicsByName.get(name));
+    return this.current || this.makingDo ? visible(this.state.topicsByName.get(name)) : undefined;
   }
 
   topicById(id: string): KnownTopic | undefined {
@@ -102,6 +105,13 @@ export class LocalCatalog implements Catalog {
       await deadline.wait(RETRY_MS, machine.leaderChanged, this.changed);
     }
     return false;
+  }
+
+  /** The first confirmation after a start. */
+  async catchUp(deadline: Deadline): Promise<boolean> {
+    const confirmed = await this.tryConfirm(deadline);
+    this.makingDo = !confirmed;
+    return confirmed;
   }
 
   /** False if the condition did not come to hold in time. */

@@ -54,7 +54,7 @@ export class Controller {
     };
 
     this.catchUp = new Chore(platform.clock, 0, async () => {
-      const confirmed = await catalog.tryConfirm(new Deadline(platform.clock, 3 * tuning.patienceMs));
+      const confirmed = await catalog.catchUp(new Deadline(platform.clock, 3 * tuning.patienceMs));
       if (confirmed) producerIds.stockUp();
       return confirmed;
     });

@@ -9,7 +9,7 @@ import type { Need, Operation, Principal, WireOperations } from '../operation.ts
 import type { PartitionDirectory } from '../services.ts';
 import { findTopic, missingTopic, topicDeleted } from '../topic-lookup.ts';
 import { ALTER_TOPIC, CREATE_TOPIC, DELETE_TOPIC } from './calls.ts';
-import { isAlive, votersInSync } from './decisions/situation.ts';
+import { isPresent, votersInSync } from './decisions/situation.ts';
 import { alterTopic, checkCounts, checkTopicName, createTopic } from './decisions/topics.ts';
 import { type FrontDesk, mostOf } from './front-desk.ts';
 import type { TopicCall } from './generated/calls.js';
@@ -204,9 +204,7 @@ class TopicAdministration {
     if (plan?.voters.length !== topic.replicaCount || plan.leaving.length > 0 || leadership === undefined)
       return false;
     const inSync = votersInSync(plan, leadership);
-    return plan.voters.every(
-      ({ nodeId, diskId }) => inSync.includes(nodeId) || !isAlive(situation, { id: nodeId, diskId }),
-    );
+    return plan.voters.every((member) => inSync.includes(member.nodeId) || !isPresent(situation, member));
   }
 
   private known({ id, name }: TopicReference): KnownTopic {

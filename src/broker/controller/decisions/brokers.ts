@@ -4,9 +4,17 @@ import { FlotillaError } from '../../../wire/errors.ts';
 import type { BrokerCall } from '../generated/calls.js';
 import { quote } from '../settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { majorityOf, nodesOf } from '../state/plans.ts';
+import { holdersOf, majorityOf, nodesOf } from '../state/plans.ts';
 import type { BrokerRecord, Change, Plan } from '../state/records.ts';
-import { isAlive, nameOf, type Situation, sitesOf, systemReplicas, votersInSync } from './situation.ts';
+import {
+  isAlive,
+  isPresent,
+  nameOf,
+  type Situation,
+  sitesOf,
+  systemReplicas,
+  votersInSync,
+} from './situation.ts';
 
 /** Kafka's clients work out other ids from a broker's, in 32 bits. */
 const MAX_BROKER_ID = 1_000_000;
@@ -56,8 +64,7 @@ export function removeBroker(situation: Situation, id: NodeId): Change | undefin
   const broker = state.broker(id);
   if (broker === undefined || broker.leaving) return undefined;
   if (broker.diskId === '') return { removedBrokers: [id] };
-  const refuse = (reason: string): FlotillaError =>
-    new FlotillaError('UNSAFE', `broker ${id} cannot be removed: ${reason}`);
+  const refuse = refusal(`broker ${id} cannot be removed`);
 
   const others = state.staying.filter((other) => other !== broker);
   if (others.length === 0) throw refuse('it is the last one');
@@ -78,8 +85,11 @@ export function removeBroker(situation: Situation, id: NodeId): Change | undefin
   for (const plan of plansOn(state, id)) {
     const group = nameOf(state, plan.groupId);
     if (host.leadership(plan.groupId) === undefined) {
+      const holders = holdersOf(plan);
+      const alive = holders.filter((member) => isPresent(situation, member));
       throw refuse(
         `${group} has no leader, so its data cannot be moved; start its brokers, or delete the topic`,
+        alive.length >= majorityOf(holders.length),
       );
     }
     const needed = majorityOf(state.topicOf(plan.groupId)?.replicaCount ?? systemReplicas(others.length));
@@ -98,8 +108,7 @@ export function drainBroker(situation: Situation, id: NodeId): Change | undefine
   const { state, host } = situation;
   const broker = existingBroker(state, id);
   if (broker.drained) return undefined;
-  const refuse = (reason: string): FlotillaError =>
-    new FlotillaError('UNSAFE', `broker ${id} cannot be drained: ${reason}`);
+  const refuse = refusal(`broker ${id} cannot be drained`);
   if (!sitesOf(situation).some((site) => site.id !== id && site.status === 'usable')) {
     throw refuse('no other broker is fit to take its leaderships');
   }
@@ -108,12 +117,14 @@ export function drainBroker(situation: Situation, id: NodeId): Change | undefine
     if (plan.voters.length < 3) continue;
     const leadership = host.leadership(plan.groupId);
     const inSync = leadership === undefined ? [] : votersInSync(plan, leadership);
-    const left = inSync.filter((nodeId) => nodeId !== id && !state.broker(nodeId)?.drained).length;
-    if (left < majorityOf(plan.voters.length)) {
-      throw refuse(
-        `without it, ${nameOf(state, plan.groupId)} has ${left} of ${plan.voters.length} replicas in sync and not drained, which is no majority`,
-      );
-    }
+    const others = plan.voters.filter(({ nodeId }) => nodeId !== id && !state.broker(nodeId)?.drained);
+    const left = others.filter(({ nodeId }) => inSync.includes(nodeId)).length;
+    const needed = majorityOf(plan.voters.length);
+    if (left >= needed) continue;
+    throw refuse(
+      `without it, ${nameOf(state, plan.groupId)} has ${left} of ${plan.voters.length} replicas in sync and not drained, which is no majority`,
+      others.filter((member) => isPresent(situation, member)).length >= needed,
+    );
   }
   return { brokers: [{ ...broker, drained: true }] };
 }
@@ -121,6 +132,11 @@ export function drainBroker(situation: Situation, id: NodeId): Change | undefine
 export function undrainBroker({ state }: Situation, id: NodeId): Change | undefined {
   const broker = existingBroker(state, id);
   return broker.drained ? { brokers: [{ ...broker, drained: false }] } : undefined;
+}
+
+/** A reason that `willPass`, such as an election, makes the caller try again until its deadline. */
+function refusal(step: string): (reason: string, willPass?: boolean) => FlotillaError {
+  return (reason, willPass) => new FlotillaError(willPass ? 'UNAVAILABLE' : 'UNSAFE', `${step}: ${reason}`);
 }
 
 function plansOn(state: ClusterState, id: NodeId): Plan[] {

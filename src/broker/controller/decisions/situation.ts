@@ -3,7 +3,7 @@ import { type Host, type Leadership, type NodeId, ROOT_GROUP } from '../../../re
 import { roleOf } from '../../group-ids.ts';
 import type { Layout, Site } from '../planner/model.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { nodesOf } from '../state/plans.ts';
+import { type Home, nodesOf } from '../state/plans.ts';
 import type { BrokerRecord, Change, Plan } from '../state/records.ts';
 import type { ControllerTuning } from '../tuning.ts';
 
@@ -16,9 +16,14 @@ export interface Situation {
 /** Gives the change to commit, or nothing if there is none to make. Refuses by throwing. */
 export type Decision = (situation: Situation) => Change | undefined;
 
-export function isAlive({ host }: Situation, broker: Pick<BrokerRecord, 'id' | 'diskId'>): boolean {
-  const peer = host.peer(broker.id);
-  return peer?.alive === true && !peer.stranger && peer.diskId === broker.diskId;
+/** The broker is in the cluster and linked, on that very disk. */
+export function isPresent({ host }: Situation, { nodeId, diskId }: Home): boolean {
+  const peer = host.peer(nodeId);
+  return peer?.alive === true && !peer.stranger && peer.diskId === diskId;
+}
+
+export function isAlive(situation: Situation, { id, diskId }: BrokerRecord): boolean {
+  return isPresent(situation, { nodeId: id, diskId });
 }
 
 export function sitesOf(situation: Situation): Site[] {

@@ -1,0 +1,84 @@
+import { cp, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import test, { type ExecutionContext } from 'ava';
+import { type Client, connect } from '../../src/index.ts';
+import type { Cluster } from '../../src/tools/cluster/index.ts';
+import { atRest, clusterFor, flotilla } from './membership/operator.ts';
+
+const VALUES = Array.from({ length: 30 }, (_, number) => `order ${number}`);
+
+async function clientFor(t: ExecutionContext, { servers }: Cluster): Promise<Client> {
+  const client = await connect({ servers });
+  t.teardown(() => client.close());
+  return client;
+}
+
+/** A topic with a setting and a trimmed start, and a consumer group that is part of the way through it. */
+async function furnish(client: Client): Promise<void> {
+  await client.topics.create('orders', { config: { 'retention.ms': 86_400_000 } });
+  await client.append(
+    'orders',
+    VALUES.map((value) => ({ value })),
+    { partition: 0 },
+  );
+  await client.topics.trim('orders', { partition: 0, before: 5 });
+  const orders = await client.subscribe('orders', { group: 'billing', autoCommit: false });
+  for await (const record of orders) {
+    if (record.offset < 19) continue;
+    await orders.commit(record);
+    break;
+  }
+  await atRest(client, [1, 2, 3]);
+  await client.close();
+}
+
+async function checkFurnishings(t: ExecutionContext, client: Client): Promise<void> {
+  t.like(await client.topics.describe('orders'), {
+    config: { 'retention.ms': '86400000' },
+    partitions: [{ start: 5, end: 30 }],
+  });
+  t.like(await client.groups.describe('billing'), { partitions: [{ topic: 'orders', committed: 20 }] });
+  const values = [];
+  for await (const record of await client.subscribe('orders', { until: 'end' })) values.push(record.text());
+  t.deepEqual(values, VALUES.slice(5));
+  t.like(await client.produce('orders', { value: 'next' }), { offset: 30 });
+}
+
+test.serial('a backup restores offsets, settings and group positions, at other addresses', async (t) => {
+  const backup = await mkdtemp(join(tmpdir(), 'flotilla-backup-'));
+  t.teardown(() => rm(backup, { recursive: true }));
+  const original = await clusterFor(t);
+  await furnish(await clientFor(t, original));
+  await Promise.all(original.nodes.map(({ id }) => original.stop(id)));
+  await cp(original.dataPath, backup, { recursive: true });
+
+  const restored = await clusterFor(t, { data: backup });
+  const client = await clientFor(t, restored);
+  const { brokers } = await atRest(client, [1, 2, 3]);
+  t.deepEqual(
+    brokers.map(({ url, peerAddress }) => [url, peerAddress]),
+    restored.nodes.map(({ url, peerAddress }) => [url, peerAddress]),
+  );
+  await checkFurnishings(t, client);
+});
+
+test.serial(
+  'with its majority gone for good, a cluster is restarted from the survivor and grows back',
+  async (t) => {
+    const cluster = await clusterFor(t);
+    await furnish(await clientFor(t, cluster));
+    await Promise.all([cluster.wipe(1), cluster.wipe(2)]);
+    await t.throwsAsync(flotilla(cluster, 'cluster', 'status'), { code: 1 });
+
+    await cluster.stop(3);
+    const recover = ['recover', cluster.node(3).dataPath, '--survivors', 3];
+    await t.throwsAsync(flotilla(cluster, ...recover), { message: /--yes/ });
+    await flotilla(cluster, ...recover, '--yes');
+    await cluster.launch(3).waitFor('/readyz', 60_000);
+    await cluster.startAll();
+    const client = await clientFor(t, cluster);
+    await atRest(client, [1, 2, 3]);
+    await checkFurnishings(t, client);
+  },
+);

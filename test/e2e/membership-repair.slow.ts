@@ -1,0 +1,63 @@
+import { readdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import test from 'ava';
+import { eventually } from '../../scripts/support/eventually.ts';
+import { atRest, clusterFor } from './membership/operator.ts';
+import { TOPIC, Traffic } from './membership/traffic.ts';
+
+const BROKERS = [1, 2, 3];
+
+/** Flips a bit early in each such file, and another in its middle. Resolves to the number of files. */
+async function flipBits(dataPath: string, kind: string): Promise<number> {
+  const names = (await readdir(dataPath, { recursive: true })).filter((name) => name.endsWith(kind));
+  for (const name of names) {
+    const bytes = await readFile(join(dataPath, name));
+    for (const position of new Set([Math.min(40, bytes.length - 1), bytes.length >> 1])) {
+      if (bytes.length > 0) bytes.writeUInt8(bytes.readUInt8(position) ^ 0x10, position);
+    }
+    await writeFile(join(dataPath, name), bytes);
+  }
+  return names.length;
+}
+
+test.serial('under load, each node in turn is wiped, heals by itself, and leads again', async (t) => {
+  const cluster = await clusterFor(t);
+  const traffic = await Traffic.start(t, cluster.servers, 3, 40);
+  for (const id of BROKERS) {
+    await cluster.wipe(id);
+    await cluster.start(id);
+    const { brokers } = await atRest(traffic.client, BROKERS);
+    t.like(brokers[id - 1], { leaders: 1, replicas: 3 });
+    await traffic.flows();
+  }
+  // No original disk is left, so whatever is read now has been copied in full.
+  await traffic.judge(t, cluster.servers);
+});
+
+test.serial(
+  'under load, a node with flipped bits in any kind of file heals by itself, and leads again',
+  async (t) => {
+    const cluster = await clusterFor(t);
+    const traffic = await Traffic.start(t, cluster.servers, 3, 40);
+    const faults = [
+      { id: 1, kind: '.journal', signal: 'kill', noticed: /lost|damage/i },
+      { id: 2, kind: 'checkpoint', signal: 'stop', noticed: /lost|damage/i },
+      { id: 3, kind: '.index', signal: 'stop', noticed: /./ },
+      { id: 3, kind: '.segment', signal: 'stop', noticed: /repaired|mended/i },
+    ] as const;
+    for (const { id, kind, signal, noticed } of faults) {
+      const node = cluster.node(id);
+      await cluster[signal](id);
+      t.true((await flipBits(node.dataPath, kind)) > 0, `node ${id} has ${kind} files`);
+      await cluster.start(id);
+      await eventually(`node ${id} to notice its ${kind} files`, () =>
+        node.logs.some((line) => noticed.test(line)),
+      );
+      await atRest(traffic.client, BROKERS);
+      const { partitions } = await traffic.client.topics.describe(TOPIC);
+      t.true(partitions.every(({ inSync }) => inSync.includes(id)));
+      await traffic.flows();
+    }
+    await traffic.judge(t, cluster.servers);
+  },
+);
