@@ -122,7 +122,7 @@ class NodeHost implements Host {
   }
 
   async resign(): Promise<void> {
-    const { platform, tuning, groups, scheduler } = this.node;
+    const { platform, tuning, groups, mesh } = this.node;
     const deadlineMs = platform.clock.monotonicMs() + tuning.resignMs;
     this.node.resigning = true;
     this.checkFitness();
@@ -131,7 +131,8 @@ class NodeHost implements Host {
     const isHandingOver = (group: Group): boolean =>
       group.raft !== undefined &&
       (group.leader === undefined || group.raft.transferring || this.canHandOver(group));
-    while (!scheduler.stopped && led.some(isHandingOver) && platform.clock.monotonicMs() < deadlineMs) {
+    const hasHeir = (): boolean => [...mesh.links.values()].some((link) => link.alive && !link.unfit);
+    while (hasHeir() && led.some(isHandingOver) && platform.clock.monotonicMs() < deadlineMs) {
       await sleep(platform.clock, RESIGN_POLL_MS);
     }
   }
@@ -270,8 +271,8 @@ class NodeHost implements Host {
   private fitnessChanged(nodeId: NodeId): void {
     const { scheduler, groups } = this.node;
     scheduler.sweep([...groups.values()], (group) => {
-      if (group.raft?.role === 'leader') group.changed();
-      else if (group.starved) group.raft?.roomFreed();
+      if (group.raft?.role === 'leader' || group.starved) group.changed();
+      if (group.starved) group.raft?.roomFreed();
     });
     this.peerChanged.emit(nodeId);
   }

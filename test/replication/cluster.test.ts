@@ -120,6 +120,15 @@ test('a broker that nobody added is told the command', async (t) => {
   t.regex(error?.message ?? '', /flotilla cluster add 4 n4:7500/);
 });
 
+test('a joiner with the wrong secret is told so', async (t) => {
+  const fleet = new Fleet({ size: 1 });
+  await fleet.boot(1, { secret: Buffer.from('right') });
+
+  const error = await haltOf(fleet, await fleet.boot(2, { secret: Buffer.from('wrong') }));
+
+  t.regex(error?.message ?? '', /same secret/);
+});
+
 test('an added broker joins by invitation, and gets the root group’s log as a learner', async (t) => {
   const fleet = await Fleet.start();
   const joiner = await fleet.boot(4);

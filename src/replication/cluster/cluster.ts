@@ -184,8 +184,10 @@ export class Cluster implements Gatekeeper {
     return refusal(RefusalReason.TRY_AGAIN, 'just joined');
   }
 
-  refused(nodeId: NodeId, { reason, message, clusterId }: Refusal): void {
+  refused(nodeId: NodeId, { reason, message, clusterId }: Refusal, proven: boolean): void {
     const { platform, tuning, options } = this.context;
+    // Only a node that is still trying to join takes an outsider's word, and has nothing to lose by it.
+    if (!proven && (nodeId !== JOIN_TARGET || this.identity.founding)) return;
     if (reason === RefusalReason.OTHER_CLUSTER && clusterId !== '') {
       this.foreign.set(nodeId, clusterId);
       const witnesses = [...this.foreign.values()].filter((id) => id === clusterId).length;

@@ -90,7 +90,7 @@ export class Group implements Replica, Scheduled {
   get linked(): boolean {
     const { leader } = this;
     if (leader === this.node.nodeId) return this.leading;
-    return leader !== undefined && !this.applier.blocked && !this.starved;
+    return leader !== undefined && !this.applier.blocked && !(this.starved && this.node.diskFull);
   }
 
   get appliedIndex(): LogIndex {

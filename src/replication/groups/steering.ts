@@ -39,8 +39,8 @@ export class Steering {
     if (this.nowMs() < (this.notBeforeMs.get(group) ?? 0) && !this.node.resigning) {
       this.leaving.add(group);
       this.schedule();
-      // It cannot apply, and failed to hand over because it cannot read what its followers lack.
-      if (group.applier.blocked) raft.stepDown();
+      // Damage that only this log has would hold the group up for ever, while the others could do without it.
+      if (group.log.damage.some(({ toIndex }) => toIndex > group.appliedIndex)) raft.stepDown();
       return true;
     }
     return this.handOver(group, raft, undefined);

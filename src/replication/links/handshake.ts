@@ -19,9 +19,9 @@ import {
   type Greeting,
   Hello,
   type HelloInput,
-  type Refusal,
+  Refusal,
   RefusalReason,
-  type SignedHello,
+  type Signed,
 } from './generated/control.js';
 
 /** Two nodes speak the highest version that is in both ranges, so that releases can roll. */
@@ -29,9 +29,11 @@ export const PROTOCOL = { minVersion: 1, maxVersion: 1 } as const;
 const CHALLENGE_BYTES = 32;
 const MAX_EARLY_FRAMES = 64;
 const ROLE_MARKS = { dialler: 1, acceptor: 2 } as const;
+const SUBJECT_MARKS = { hello: 1, refusal: 2 } as const;
 const NO_BYTES = new Uint8Array(0);
 
 type Role = keyof typeof ROLE_MARKS;
+type Subject = keyof typeof SUBJECT_MARKS;
 
 export interface Credentials {
   readonly secret?: Uint8Array | undefined;
@@ -49,6 +51,8 @@ export interface HandshakeFailure {
   /** Set if one side refused the other, with `byPeer` saying which. */
   readonly refusal?: Refusal;
   readonly byPeer?: boolean;
+  /** The peer's refusal came with proof that it belongs, so it can be acted on. */
+  readonly proven?: boolean;
 }
 
 export interface HandshakeEvents {
@@ -80,6 +84,7 @@ export class Handshake {
   private readonly deadline: Timer;
   private readonly ourGreeting: Uint8Array;
   private theirGreeting: Uint8Array | undefined;
+  private trusted = false;
   private done = false;
 
   constructor(settings: HandshakeSettings, socket: ByteSocket, role: Role, events: HandshakeEvents) {
@@ -113,7 +118,13 @@ export class Handshake {
   private read(header: Uint8Array): void {
     const message = decodeControl(header);
     if (message.kind === 'refusal') {
-      this.fail({ message: message.refusal.message, refusal: message.refusal, byPeer: true });
+      const refusal = parsed(() => Refusal.decode(message.refusal.content));
+      this.fail({
+        message: refusal.message,
+        refusal,
+        byPeer: true,
+        proven: this.isAuthentic('refusal', message.refusal),
+      });
     } else if (this.done) {
       if (this.connection.early.push(header) > MAX_EARLY_FRAMES)
         throw new FrameError('too much said too soon');
@@ -137,13 +148,14 @@ export class Handshake {
     }
   }
 
-  private introduced(signed: SignedHello): void {
-    if (!this.isAuthentic(signed)) {
+  private introduced(signed: Signed): void {
+    if (!this.isAuthentic('hello', signed)) {
       const message = 'the two nodes have neither the same secret nor certificates from one authority';
       this.refuse(refusal(RefusalReason.UNAUTHENTICATED, message));
       return;
     }
-    const theirs = parsed(() => Hello.decode(signed.hello));
+    this.trusted = true;
+    const theirs = parsed(() => Hello.decode(signed.content));
     const objection = this.events.judge(theirs);
     if (objection) {
       this.refuse(objection);
@@ -154,30 +166,32 @@ export class Handshake {
     this.events.succeeded(theirs);
   }
 
-  private isAuthentic({ hello, proof }: SignedHello): boolean {
+  private isAuthentic(subject: Subject, { content, proof }: Signed): boolean {
     const { secret, requireCertificate } = this.settings.credentials;
     if (this.connection.socket.certified) return true;
     if (!secret) return !requireCertificate;
-    return sameBytes(this.proof(this.role === 'dialler' ? 'acceptor' : 'dialler', hello), proof);
+    return sameBytes(this.proof(this.role === 'dialler' ? 'acceptor' : 'dialler', subject, content), proof);
   }
 
   private sendHello(theirs: Hello | undefined): void {
-    const hello = Hello.encode(this.events.introduce(theirs)).finish();
-    this.connection.sendControl({ hello: { hello, proof: this.proof(this.role, hello) } });
+    const content = Hello.encode(this.events.introduce(theirs)).finish();
+    this.connection.sendControl({ hello: { content, proof: this.proof(this.role, 'hello', content) } });
   }
 
-  private proof(signer: Role, hello: Uint8Array): Uint8Array {
+  private proof(signer: Role, subject: Subject, content: Uint8Array): Uint8Array {
     const { platform, credentials } = this.settings;
     if (!credentials.secret) return NO_BYTES;
     const greetings = [this.ourGreeting, this.theirGreeting ?? NO_BYTES];
     if (this.role === 'acceptor') greetings.reverse();
     // Each digest keys the next, so no byte can be moved from one part into another.
-    const parts = [Uint8Array.of(ROLE_MARKS[signer]), ...greetings, hello];
+    const parts = [Uint8Array.of(ROLE_MARKS[signer], SUBJECT_MARKS[subject]), ...greetings, content];
     return parts.reduce((key, part) => platform.hmac(key, part), credentials.secret);
   }
 
   private refuse(refusal: Refusal): void {
-    this.connection.sendControl({ refusal });
+    const content = Refusal.encode(refusal).finish();
+    const proof = this.trusted ? this.proof(this.role, 'refusal', content) : NO_BYTES;
+    this.connection.sendControl({ refusal: { content, proof } });
     this.claim().end();
     this.events.failed({ message: refusal.message, refusal, byPeer: false });
   }

@@ -29,7 +29,7 @@ export interface Gatekeeper {
   introduce(): HelloInput;
   judge(theirs: Hello): Refusal | undefined;
   /** One of our dials was refused. */
-  refused(nodeId: NodeId, refusal: Refusal): void;
+  refused(nodeId: NodeId, refusal: Refusal, proven: boolean): void;
   linked(link: Link): void;
   control(link: Link, message: Control): void;
 }
@@ -214,7 +214,7 @@ export class Mesh {
     if (link.unfit !== unfit || link.full !== full) this.events.fitnessChanged(link);
   }
 
-  private dialFailed(link: Link, { message, refusal, byPeer }: HandshakeFailure): void {
+  private dialFailed(link: Link, { message, refusal, byPeer, proven = false }: HandshakeFailure): void {
     if (refusal?.reason === RefusalReason.TRY_AGAIN) return;
     // Any failure will do, not only a refused connection: a proxy accepts first and closes then.
     if (link.inDoubt) this.close(link, true);
@@ -224,7 +224,7 @@ export class Mesh {
       if (refusal) this.settings.platform.logger.error(fields, 'a link to a peer was refused');
       else this.settings.platform.logger.info(fields, 'cannot reach a peer yet');
     }
-    if (refusal && byPeer) this.gatekeeper.refused(link.nodeId, refusal);
+    if (refusal && byPeer) this.gatekeeper.refused(link.nodeId, refusal, proven);
   }
 
   private acceptFailed({ message, refusal, byPeer }: HandshakeFailure, remoteAddress: string): void {
