@@ -2,6 +2,7 @@ import { makeEntry } from '../../src/log/entry-format.ts';
 import { openStore } from '../../src/log/store.ts';
 import type { StoreTuning } from '../../src/log/tuning.ts';
 import type { LogPoint, ReplicaLog, Snapshot, Store } from '../../src/log/types.ts';
+import { deferred } from '../../src/platform/deferred.ts';
 import type { Entry, EntryType } from '../../src/raft/types.ts';
 import { stampBatch } from '../../src/wire/batch.ts';
 import { packBatch } from '../../src/wire/batch-builder.ts';
@@ -211,4 +212,39 @@ export function withNode(
     await node.start();
     await story(node);
   });
+}
+
+/**
+ * Runs `story` again and again, and cuts the power at each of its system calls in turn. `check` gets
+ * the restarted node and whatever `prepare` made. Resolves to the number of calls.
+ */
+export async function atEveryStep<Context>(
+  tuning: Partial<StoreTuning>,
+  prepare: (node: Node) => Promise<Context>,
+  story: (node: Node, context: Context) => Promise<void>,
+  check: (node: Node, context: Context) => Promise<void>,
+): Promise<number> {
+  for (let step = 0; ; step++) {
+    let finished = false;
+    await withNode(
+      tuning,
+      async (node) => {
+        const context = await prepare(node);
+        let calls = 0;
+        const cut = deferred();
+        const disarm = node.disk.called.on(() => {
+          if (calls++ !== step) return;
+          node.machine.losePower();
+          cut.resolve();
+        });
+        finished = await Promise.race([story(node, context).then(() => true), cut.promise.then(() => false)]);
+        disarm();
+        node.machine.losePower();
+        await node.start();
+        await check(node, context);
+      },
+      step,
+    );
+    if (finished) return step;
+  }
 }

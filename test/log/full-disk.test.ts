@@ -1,0 +1,80 @@
+import test from 'ava';
+import { checksums, entriesOf, entryAfter, fill, withNode, write } from './fixture.ts';
+
+test('below the floor the store says that it is full, and says so no more once a trim has made room', (t) =>
+  withNode({}, async (node) => {
+    node.disk.capacityBytes = 250_000;
+    await node.world.sleep(1500);
+    const seen = new Set<boolean>();
+    node.store.roomChanged.on(() => seen.add(node.store.full));
+    while (!node.store.full) await fill(node.log(), 1, 2000);
+    t.true(node.disk.freeBytes > 40_000);
+
+    node.log().releaseBeforeOffset(node.log().last.nextOffset);
+    await node.world.until(() => !node.store.full, 3000);
+    t.deepEqual(seen, new Set([true, false]));
+  }));
+
+test('a disk filled to the last byte loses nothing, restarts, takes votes and deletes, and then recovers', (t) =>
+  withNode({}, async (node) => {
+    await fill(node.log('junk'), 50, 3000);
+    await node.world.sleep(1500);
+    node.disk.capacityBytes = node.disk.usedBytes + 300;
+    const written = [...(await fill(node.log(), 2, 900)), ...(await fill(node.log(), 10))];
+    t.true(node.store.full);
+    await node.world.sleep(5000);
+    node.machine.losePower('none');
+
+    node.disk.capacityBytes = node.disk.usedBytes;
+    await node.start();
+    t.true(node.store.full);
+    t.deepEqual(checksums(await entriesOf(node.log())), checksums(written));
+    t.is((await entriesOf(node.log('junk'))).length, 50);
+    await new Promise<void>((durable) => node.log().write({ ballot: { term: 9, votedFor: 3 } }, durable));
+
+    node.store.destroy(node.log('junk'));
+    await node.world.until(() => !node.store.full && node.store.pendingBytes === 0, 5000);
+    written.push(...(await fill(node.log(), 2, 900)));
+    await node.restart();
+    t.deepEqual(checksums(await entriesOf(node.log())), checksums(written));
+  }));
+
+test('a journal with no room acknowledges nothing, waits, and goes on without a hole', (t) =>
+  withNode({ reserveBytes: 0 }, async (node) => {
+    const written = await fill(node.log(), 1);
+    node.disk.capacityBytes = node.disk.usedBytes;
+    const large = entryAfter(node.log().last, [{ value: 'x'.repeat(20_000) }]);
+    let acknowledged = false;
+    const writing = write(node.log(), [large]).then(() => {
+      acknowledged = true;
+    });
+    await node.world.sleep(5000);
+    t.false(acknowledged);
+
+    node.disk.capacityBytes = Number.POSITIVE_INFINITY;
+    await writing;
+    node.machine.losePower('none');
+    await node.start();
+    t.deepEqual(checksums(await entriesOf(node.log())), checksums([...written, large]));
+  }));
+
+test('a store closes although its last round finds no room', (t) =>
+  withNode({ reserveBytes: 0 }, async (node) => {
+    const written = await fill(node.log(), 1);
+    node.disk.capacityBytes = node.disk.usedBytes;
+    const large = entryAfter(node.log().last, [{ value: 'x'.repeat(20_000) }]);
+    node.log().write({ entries: [large] }, () => t.fail('acknowledged'));
+    await node.world.sleep(100);
+    await node.restart();
+    t.deepEqual(checksums(await entriesOf(node.log())), checksums(written));
+  }));
+
+test('a write that fails for any other reason stops the node', (t) =>
+  withNode({}, async (node) => {
+    node.disk.failNext('write', 'EIO', /segment$/);
+    node
+      .log()
+      .write({ entries: [entryAfter(node.log().last, [{ value: 'x'.repeat(900) }])] }, () => t.fail());
+    await node.world.until(() => !node.process.alive);
+    t.regex(node.process.haltError?.message ?? '', /EIO/);
+  }));
