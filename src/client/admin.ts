@@ -129,6 +129,11 @@ export class Cluster extends Admin {
     return this.call('describeCluster', {}, 'read', options);
   }
 
+  /** Totals and recent latencies of each broker that answers. */
+  load(options: Limits = {}): Promise<Results['describeLoad']> {
+    return this.call('describeLoad', {}, 'read', options);
+  }
+
   alter(options: Limits & Pick<AlterTopicOptions, 'config'>): Promise<Results['alterCluster']> {
     return this.call('alterCluster', { config: asText(options.config) ?? {} }, 'idempotent', options);
   }
