@@ -112,7 +112,8 @@ export class Operator {
       const node = random.pick(spare);
       stage.leaving.add(node);
       this.supervisor.excuse(node, /is not in the cluster/);
-      await this.order('removeBroker', { broker: node.id }, undefined, 'UNSAFE', 'INVALID_REQUEST');
+      if (!(await this.order('removeBroker', { broker: node.id }, undefined, 'UNSAFE')))
+        stage.leaving.delete(node);
     });
   }
 

@@ -10,6 +10,8 @@ process.on('unhandledRejection', (error) => {
 });
 
 process.on('message', async ({ plan, verbose }: Job) => {
+  // Refusals are errors too, and their stacks would cost a search more than they tell.
+  Error.stackTraceLimit = process.sourceMapsEnabled ? 20 : 0;
   const before = process.cpuUsage();
   current = new Simulation(plan);
   current.world.verbose = verbose;
