@@ -39,6 +39,12 @@ export function journalNumbersIn(names: readonly string[]): number[] {
   return names.filter((name) => /^\d+\.journal$/.test(name)).map((name) => Number.parseInt(name, 10));
 }
 
+/** Undefined for any other name. */
+export function parseSegmentName(name: string): { groupId: GroupId; id: number } | undefined {
+  const [, groupId, id] = /^(.+)\.(\d+)\.segment$/.exec(name) ?? [];
+  return groupId === undefined ? undefined : { groupId, id: Number(id) };
+}
+
 export function isSegmentOrIndex(name: string): boolean {
   return /\.\d+\.(segment|index)$/.test(name);
 }

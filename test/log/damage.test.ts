@@ -120,6 +120,7 @@ for (const harm of ['a missing file', 'a flipped bit in a length']) {
       const written = await stopWithEntries(node);
       // The checkpoint that wrote the index files still carries their marks, and the next one does not.
       await node.start();
+      await node.world.sleep(1000);
       await node.store.close();
       const path = node.file(/index$/);
       const sound = node.disk.readFile(path);

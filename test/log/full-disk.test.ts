@@ -5,14 +5,15 @@ test('below the floor the store says that it is full, and says so no more once a
   withNode({}, async (node) => {
     node.disk.capacityBytes = 250_000;
     await node.world.sleep(1500);
-    const seen = new Set<boolean>();
-    node.store.roomChanged.on(() => seen.add(node.store.full));
+    const announced: boolean[] = [];
+    node.store.roomChanged.on(() => announced.push(node.store.full));
     while (!node.store.full) await fill(node.log(), 1, 2000);
     t.true(node.disk.freeBytes > 40_000);
 
     node.log().releaseBeforeOffset(node.log().last.nextOffset);
-    await node.world.until(() => !node.store.full, 3000);
-    t.deepEqual(seen, new Set([true, false]));
+    await node.world.sleep(3000);
+    t.true(announced.includes(true));
+    t.false(announced.at(-1));
   }));
 
 test('a disk filled to the last byte loses nothing, restarts, takes votes and deletes, and then recovers', (t) =>
