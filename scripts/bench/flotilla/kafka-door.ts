@@ -1,0 +1,12 @@
+import { startCluster } from '../../../src/tools/cluster/index.ts';
+import { runPerfTools } from '../kafka/perf-tools.ts';
+import type { Workload } from '../system.ts';
+
+export const perfTools: Workload = async (settings) => {
+  const cluster = await startCluster({ kafkaPort: true });
+  try {
+    return await runPerfTools(cluster.nodes.map(({ kafkaAddress }) => kafkaAddress).join(','), settings);
+  } finally {
+    await cluster.close();
+  }
+};
