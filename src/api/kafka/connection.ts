@@ -9,6 +9,7 @@ import type { ByteSocket } from '../../platform/sockets.ts';
 import { readInt16 } from '../../wire/batch.ts';
 import { FlotillaError } from '../../wire/errors.ts';
 import { MAX_FRAME_BYTES } from '../../wire/limits.ts';
+import type { Turns, TurnTaker } from '../websocket/turns.ts';
 import { API_VERSIONS_KEY, encodeResponse, readClientId, readHeader } from './codec/api.ts';
 import { Frames } from './codec/frames.ts';
 import { ProtocolError, Reader } from './codec/reader.ts';
@@ -34,6 +35,8 @@ export const CONNECTION_LIMITS = {
   idleMs: 10 * 60_000,
 } as const;
 
+/** `starved`: no whole request has arrived. */
+type Progress = 'started' | 'blocked' | 'starved';
 type Reply = readonly Uint8Array[];
 
 interface Slot {
@@ -44,30 +47,41 @@ interface Slot {
   hangUp?: string;
 }
 
-export class KafkaConnection {
+/** What a door's connections share. */
+export interface DoorContext {
+  readonly broker: Broker;
+  readonly options: KafkaOptions;
+  readonly turns: Turns;
+  /** A connection's `heldBytes` has changed by this much. */
+  held(changeBytes: number): void;
+  closed(connection: KafkaConnection): void;
+}
+
+export class KafkaConnection implements TurnTaker {
+  /** Requests that are arriving, waiting or running, and replies that the client has yet to read. */
+  heldBytes = 0;
+  private readonly door: DoorContext;
   private readonly broker: Broker;
   private readonly socket: ByteSocket;
-  private readonly options: KafkaOptions;
-  private readonly finished: () => void;
   private readonly session: Session;
   private readonly frames: Frames;
   private readonly sasl: SaslState = {};
   private readonly slots = new Queue<Slot>();
   private bytesInFlight = 0;
   /** Cut from the stream, but not yet allowed to start. */
-  private held: Uint8Array | undefined;
+  private next: Uint8Array | undefined;
   private watchdog: Timer;
   private activeSinceCheck = false;
-  private flushScheduled = false;
+
   private paused = false;
   /** `draining`: the client has gone, but writes that it sent without wanting a reply still count. */
   private stage: 'open' | 'draining' | 'closed' = 'open';
 
-  constructor(broker: Broker, socket: ByteSocket, options: KafkaOptions, finished: () => void) {
+  constructor(door: DoorContext, socket: ByteSocket) {
+    const { broker } = door;
+    this.door = door;
     this.broker = broker;
     this.socket = socket;
-    this.options = options;
-    this.finished = finished;
     this.session = broker.openSession({ door: 'kafka' });
     this.frames = new Frames(broker.platform.bytes);
     this.watchdog = broker.platform.clock.after(CONNECTION_LIMITS.signInMs, () => this.check(true));
@@ -75,12 +89,12 @@ export class KafkaConnection {
       data: (chunk) => {
         if (this.stage !== 'open') return;
         this.frames.push(chunk);
-        this.advance();
+        this.work();
       },
-      drain: () => this.advance(),
+      drain: () => this.work(),
       close: () => {
         if (this.stage === 'open') this.stage = 'draining';
-        this.advance();
+        this.work();
       },
     });
   }
@@ -95,46 +109,70 @@ export class KafkaConnection {
     this.watchdog.cancel();
     this.socket[this.socket.bufferedBytes > CONNECTION_LIMITS.readAheadBytes ? 'close' : how]();
     this.session.close();
-    this.finished();
+    this.hold(0);
+    this.door.closed(this);
   }
 
-  private advance(): void {
+  work(): void {
     if (this.stage === 'closed') return;
-    let blocked: boolean;
+    let outcome = 'started' as Progress;
     try {
-      blocked = this.startRequests();
+      this.door.turns.run(this, () => {
+        outcome = this.startNext();
+        return outcome === 'started';
+      });
     } catch (error) {
       if (!(error instanceof ProtocolError)) throw error;
       this.close(error.message);
       return;
     }
-    if (this.stage === 'draining') {
-      if (!this.slots.at(0)?.overlaps) this.close();
-      return;
-    }
-    const pause = blocked && this.frames.bufferedBytes > CONNECTION_LIMITS.readAheadBytes;
+    if (this.stage === 'draining' && outcome !== 'started' && !this.slots.at(0)?.overlaps) this.close();
+    if (this.stage !== 'open') return;
+    const pause = outcome !== 'starved' && this.frames.bufferedBytes > CONNECTION_LIMITS.readAheadBytes;
     if (pause !== this.paused) this.socket[pause ? 'pause' : 'resume']();
     this.paused = pause;
+    const waitingBytes = this.frames.bufferedBytes + (this.next?.length ?? 0);
+    this.hold(waitingBytes + this.bytesInFlight + this.socket.bufferedBytes);
   }
 
-  /** Whether it stopped for another reason than having no whole request. */
-  private startRequests(): boolean {
-    const limits = CONNECTION_LIMITS;
-    for (;;) {
-      if (this.slots.at(0)?.overlaps === false) return true;
-      if (this.slots.length >= limits.requestsInFlight || this.bytesInFlight >= limits.bytesInFlight)
-        return true;
-      if (this.stage === 'open' && this.socket.bufferedBytes > limits.unsentBytes) return true;
-      this.held ??= this.frames.next(
-        this.session.signedIn ? MAX_FRAME_BYTES : limits.requestBytesBeforeSignIn,
-      );
-      const frame = this.held;
-      if (frame === undefined) return false;
-      const overlaps = !this.sasl.bare && readInt16(frame, 0) === PRODUCE.key;
-      if (!overlaps && (this.slots.length > 0 || this.stage === 'draining')) return true;
-      this.held = undefined;
-      this.start(frame, { requestBytes: frame.length, overlaps });
+  /** Sends the replies whose turn has come. */
+  flush(): void {
+    const chunks: Uint8Array[] = [];
+    let hangUp: string | undefined;
+    for (
+      let slot = this.slots.at(0);
+      slot?.reply !== undefined && hangUp === undefined;
+      slot = this.slots.at(0)
+    ) {
+      this.slots.shift();
+      this.bytesInFlight -= slot.requestBytes;
+      for (const chunk of slot.reply) chunks.push(chunk);
+      hangUp = slot.hangUp;
     }
+    if (chunks.length > 0 && this.stage === 'open') this.socket.write(chunks);
+    if (hangUp === undefined) this.work();
+    else this.close(hangUp, 'end');
+  }
+
+  private startNext(): Progress {
+    const limits = CONNECTION_LIMITS;
+    const busy = this.slots.length >= limits.requestsInFlight || this.bytesInFlight >= limits.bytesInFlight;
+    const unread = this.stage === 'open' && this.socket.bufferedBytes > limits.unsentBytes;
+    if (busy || unread || this.slots.at(0)?.overlaps === false) return 'blocked';
+    this.next ??= this.frames.next(this.session.signedIn ? MAX_FRAME_BYTES : limits.requestBytesBeforeSignIn);
+    const frame = this.next;
+    if (frame === undefined) return 'starved';
+    const overlaps = !this.sasl.bare && readInt16(frame, 0) === PRODUCE.key;
+    if (!overlaps && (this.slots.length > 0 || this.stage === 'draining')) return 'blocked';
+    this.next = undefined;
+    this.start(frame, { requestBytes: frame.length, overlaps });
+    return 'started';
+  }
+
+  private hold(heldBytes: number): void {
+    const changeBytes = heldBytes - this.heldBytes;
+    this.heldBytes = heldBytes;
+    this.door.held(changeBytes);
   }
 
   private start(frame: Uint8Array, slot: Slot): void {
@@ -145,7 +183,9 @@ export class KafkaConnection {
     reply.then(
       (chunks) => {
         slot.reply = chunks;
-        this.flushSoon();
+        // One commit answers many pipelined writes, whose replies then leave in one system call.
+        if (this.slots.length === 1) this.flush();
+        else this.door.turns.flushSoon(this);
       },
       (error: unknown) => {
         // Anything else is a fault in the broker, after which its state cannot be trusted.
@@ -180,41 +220,12 @@ export class KafkaConnection {
   }
 
   private exchange(slot: Slot, version: number, clientId: string): Exchange {
-    const { broker, session, options, sasl } = this;
+    const { session, sasl } = this;
+    const { broker, options } = this.door;
     const hangUp = (reason: string): void => {
       slot.hangUp = reason;
     };
     return { broker, session, options, sasl, version, clientId, host: this.socket.remoteAddress, hangUp };
-  }
-
-  /** One commit answers many pipelined writes, and their replies then leave in one system call. */
-  private flushSoon(): void {
-    if (this.slots.length === 1) this.flush();
-    else if (!this.flushScheduled) {
-      this.flushScheduled = true;
-      this.broker.platform.clock.defer(() => {
-        this.flushScheduled = false;
-        this.flush();
-      });
-    }
-  }
-
-  private flush(): void {
-    const chunks: Uint8Array[] = [];
-    let hangUp: string | undefined;
-    for (
-      let slot = this.slots.at(0);
-      slot?.reply !== undefined && hangUp === undefined;
-      slot = this.slots.at(0)
-    ) {
-      this.slots.shift();
-      this.bytesInFlight -= slot.requestBytes;
-      for (const chunk of slot.reply) chunks.push(chunk);
-      hangUp = slot.hangUp;
-    }
-    if (chunks.length > 0 && this.stage === 'open') this.socket.write(chunks);
-    if (hangUp === undefined) this.advance();
-    else this.close(hangUp, 'end');
   }
 
   private check(first: boolean): void {

@@ -6,22 +6,35 @@
 //   handlers/       each API's translation into calls on the broker's table, and of their errors
 import type { Broker } from '../../broker/broker.ts';
 import type { ByteSocket } from '../../platform/sockets.ts';
-import { KafkaConnection } from './connection.ts';
+import { Turns } from '../websocket/turns.ts';
+import { type DoorContext, KafkaConnection } from './connection.ts';
 import type { KafkaOptions } from './exchange.ts';
 
 export type { KafkaOptions };
 
-export const MAX_KAFKA_CONNECTIONS = 20_000;
+const MAX_KAFKA_CONNECTIONS = 20_000;
+/** For all connections together. Beyond it, those that hold the most are closed. */
+const MAX_HELD_BYTES = 1024 * 1024 * 1024;
+const TURN_MS = 10;
 
 export class KafkaDoor {
   private readonly broker: Broker;
-  private readonly options: KafkaOptions;
+  private readonly context: DoorContext;
   private readonly connections = new Set<KafkaConnection>();
+  private heldBytes = 0;
   private closed = false;
 
   constructor(broker: Broker, options: KafkaOptions = {}) {
     this.broker = broker;
-    this.options = options;
+    this.context = {
+      broker,
+      options,
+      turns: new Turns(broker.platform.clock, TURN_MS, () => this.shed()),
+      held: (changeBytes) => {
+        this.heldBytes += changeBytes;
+      },
+      closed: (connection) => this.connections.delete(connection),
+    };
   }
 
   get connectionCount(): number {
@@ -39,14 +52,19 @@ export class KafkaDoor {
       socket.close();
       return;
     }
-    const connection = new KafkaConnection(this.broker, socket, this.options, () => {
-      this.connections.delete(connection);
-    });
-    this.connections.add(connection);
+    this.connections.add(new KafkaConnection(this.context, socket));
   }
 
   close(): void {
     this.closed = true;
     for (const connection of this.connections) connection.close();
+  }
+
+  private shed(): void {
+    if (this.heldBytes <= MAX_HELD_BYTES) return;
+    for (const connection of [...this.connections].sort((one, other) => other.heldBytes - one.heldBytes)) {
+      if (this.heldBytes <= MAX_HELD_BYTES * 0.9) return;
+      connection.close(`Kafka connections may hold ${MAX_HELD_BYTES} bytes together`);
+    }
   }
 }

@@ -1,5 +1,6 @@
 import { type NodeId, ROOT_GROUP } from '../../replication/types.ts';
 import { FlotillaError } from '../../wire/errors.ts';
+import { checkTopicName } from '../controller/decisions/topics.ts';
 import { partitionGroupId } from '../group-ids.ts';
 import type { Call } from '../operation.ts';
 import type { BrokerAddress, Topic } from '../services.ts';
@@ -57,8 +58,8 @@ export async function mapCluster(
     clusterId: host.clusterId ?? '',
     controller: router.leaderOf(ROOT_GROUP),
     brokers: catalog.brokers().filter(({ id }) => isAlive(id)),
-    topics: topics.map((topic) =>
-      topic instanceof FlotillaError ? topic : mapTopic(context, topic, isAlive),
+    topics: topics.map((topic, at) =>
+      topic instanceof FlotillaError ? explain(topic, names?.[at] ?? '') : mapTopic(context, topic, isAlive),
     ),
   };
 }
@@ -71,6 +72,17 @@ export function measureReplicas({ catalog, host }: LeaderContext): ReplicaSize[]
       return log === undefined ? [] : [{ topic: topic.name, partition, sizeBytes: log.sizeBytes }];
     }).flat(),
   );
+}
+
+/** A client waits for a missing topic to appear, but gives up on a name that no topic can have. */
+function explain(refusal: FlotillaError, name: string): FlotillaError {
+  try {
+    // Kafka's tools ask after its internal topics, which are missing here rather than impossible.
+    if (refusal.code === 'TOPIC_NOT_FOUND' && !name.startsWith('__')) checkTopicName(name);
+    return refusal;
+  } catch (error) {
+    return asRefusal(error);
+  }
 }
 
 function mapTopic(

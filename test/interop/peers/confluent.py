@@ -1,0 +1,122 @@
+"""Stories told with confluent-kafka. Usage: confluent.py STORY BOOTSTRAP [TOKEN]. Prints what it saw as JSON."""
+
+import json
+import sys
+import time
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewPartitions,
+    NewTopic,
+    OffsetSpec,
+)
+
+PATIENCE_S = 90
+story, bootstrap, *rest = sys.argv[1:]
+common = {"bootstrap.servers": bootstrap}
+
+
+def results(futures):
+    return [future.result() for future in futures.values()]
+
+
+def write(topic, partitions, settings=None):
+    producer = Producer({**common, "enable.idempotence": True, **(settings or {})})
+    errors = []
+    for partition in range(partitions):
+        producer.produce(topic, "v", partition=partition, on_delivery=lambda error, _: errors.append(error))
+    producer.flush(PATIENCE_S)
+    return [error and error.name() for error in errors]
+
+
+def poll_until(holds, *consumers):
+    deadline = time.monotonic() + PATIENCE_S
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the group did not settle")
+        for consumer in consumers:
+            consumer.poll(0.05)
+
+
+def administer():
+    admin = AdminClient(common)
+    results(admin.create_topics([NewTopic("tuned", 2, 3, config={"min.insync.replicas": "2"})]))
+    results(admin.create_partitions([NewPartitions("tuned", 3)]))
+    change = ConfigEntry("retention.ms", "60000", incremental_operation=AlterConfigOpType.SET)
+    results(admin.incremental_alter_configs([ConfigResource("topic", "tuned", incremental_configs=[change])]))
+    [settings] = results(admin.describe_configs([ConfigResource("topic", "tuned")]))
+    written = write("tuned", 3)
+    [end] = results(admin.list_offsets({TopicPartition("tuned", 2): OffsetSpec.latest()}))
+    results(admin.delete_topics(["tuned"]))
+    return {
+        "brokers": len(admin.describe_cluster().result().nodes),
+        "retention": settings["retention.ms"].value,
+        "written": written,
+        "end": end.offset,
+    }
+
+
+def share():
+    admin = AdminClient(common)
+    results(admin.create_topics([NewTopic("shared", 4)]))
+    revoked = []
+
+    def member(name):
+        consumer = Consumer(
+            {
+                **common,
+                "group.id": "sharing",
+                "group.instance.id": name,
+                "partition.assignment.strategy": "cooperative-sticky",
+                "heartbeat.interval.ms": 200,
+                "fetch.wait.max.ms": 50,
+            }
+        )
+        consumer.subscribe(["shared"], on_revoke=lambda _, lost: revoked.extend([name] * len(lost)))
+        return consumer
+
+    def held(consumer):
+        return sorted(place.partition for place in consumer.assignment())
+
+    first = member("first")
+    poll_until(lambda: len(held(first)) == 4, first)
+    second = member("second")
+    poll_until(lambda: len(held(second)) == 2, first, second)
+    before = held(second)
+    second.close()
+    second = member("second")
+    poll_until(lambda: held(second), first, second)
+    [group] = results(admin.describe_consumer_groups(["sharing"]))
+    seen = {
+        "revokedFromFirst": revoked.count("first"),
+        "keptAcrossRestart": held(second) == before,
+        "instances": sorted(member.group_instance_id for member in group.members),
+    }
+    first.close()
+    second.close()
+    return seen
+
+
+def transact():
+    try:
+        Producer({**common, "transactional.id": "tx"}).init_transactions(PATIENCE_S)
+    except KafkaException as refusal:
+        return {"fatal": refusal.args[0].fatal(), "message": refusal.args[0].str()}
+    return {}
+
+
+def sign_in():
+    [token] = rest
+    sasl = {"security.protocol": "SASL_PLAINTEXT"}
+    plain = {**sasl, "sasl.mechanism": "PLAIN", "sasl.username": "any", "sasl.password": token}
+    bearer = {**sasl, "sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: (token, time.time() + 600)}
+    admin = AdminClient({**common, **plain})
+    results(admin.create_topics([NewTopic("mine", 1)]))
+    return {"plain": write("mine", 1, plain), "bearer": write("mine", 1, bearer), "other": write("other", 1, plain)}
+
+
+print(json.dumps({"administer": administer, "share": share, "transact": transact, "sign-in": sign_in}[story]()))
