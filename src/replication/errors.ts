@@ -5,6 +5,7 @@ export type ClusterErrorCode =
   | 'WRONG_CLUSTER'
   | 'PEERS_NEEDED'
   | 'NOT_ADDED'
+  | 'REMOVED'
   | 'STATE_LOST';
 
 /** This node must not run as it was started. The message tells the operator what to do. */

@@ -144,6 +144,17 @@ test('an added broker joins by invitation, and gets the root group’s log as a 
   t.true(await fleet.world.run(joiner.replica(ROOT_GROUP).confirm()));
 });
 
+test('a broker can be added after the whole cluster has restarted', async (t) => {
+  const fleet = await Fleet.start();
+  for (const node of fleet.running) await node.shutDown();
+  for (const nodeId of fleet.founderIds) await fleet.boot(nodeId);
+  await fleet.inSync(ROOT_GROUP, [1, 2, 3]);
+
+  await setPeers(fleet, addressesOf([1, 2, 3, 4]));
+
+  await t.notThrowsAsync(admit(fleet, await fleet.boot(4), 4));
+});
+
 test('a node that was away links with brokers that were added meanwhile', async (t) => {
   const fleet = await Fleet.start();
   await fleet.node(3).shutDown();
@@ -157,18 +168,19 @@ test('a node that was away links with brokers that were added meanwhile', async 
   await t.notThrowsAsync(fleet.world.until(() => host.peer(4)?.alive === true));
 });
 
-test('a removed node is refused', async (t) => {
-  const fleet = await Fleet.start();
-  await setPeers(fleet, addressesOf([1, 2]));
-  await fleet.node(3).shutDown();
+test('a removed node halts, also if it was down at the time, and may return once it is added again', async (t) => {
+  const fleet = await Fleet.start({ size: 5 });
+  await fleet.node(4).shutDown();
+  await setPeers(fleet, addressesOf([1, 2, 3]));
 
-  const { host } = await fleet.boot(3);
+  for (const node of [fleet.node(5), await fleet.boot(4)])
+    t.like(await haltOf(fleet, node), { code: 'REMOVED' });
+  t.is(fleet.node(2).host.peer(5), undefined);
+
+  await setPeers(fleet, addressesOf([1, 2, 3, 5]));
+  const { host } = await fleet.boot(5);
   await fleet.world.sleep(5000);
-
-  t.deepEqual(
-    [host.peer(1)?.alive, host.peer(2)?.alive, fleet.node(2).host.peer(3)],
-    [false, false, undefined],
-  );
+  t.true([1, 2, 3].every((id) => host.peer(id)?.alive));
 });
 
 test('a flag names the route to a node until the cluster learns that it has moved', async (t) => {

@@ -148,7 +148,7 @@ test('a group without a majority stays unavailable until recovery is forced, whi
   await fleet.world.sleep(3000);
 
   t.deepEqual(fleet.node(3).list('g').values, ['kept', 'new']);
-  t.false(fleet.node(3).host.peer(1)?.alive);
+  t.regex(fleet.node(1).process.haltError?.message ?? '', /forced recovery gave up/);
 });
 
 test('forced recovery keeps the longer of two survivors’ logs, and leaves a group with a majority alone', async (t) => {

@@ -8,7 +8,11 @@ export function objectionTo(ours: StoredIdentity, theirs: Hello): Refusal | unde
   const { nodeId, founding, roster } = ours;
   if (founding && theirs.founding && founding.clusterId !== theirs.founding.clusterId) {
     const message = `node ${nodeId} belongs to cluster ${founding.clusterId}, and node ${theirs.nodeId} to cluster ${theirs.founding.clusterId}`;
-    return refusal(RefusalReason.OTHER_CLUSTER, message, isAlone(ours) ? '' : founding.clusterId);
+    return refusal(
+      RefusalReason.OTHER_CLUSTER,
+      message,
+      isAlone(ours) ? {} : { clusterId: founding.clusterId },
+    );
   }
   if (theirs.nodeId === nodeId || theirs.nodeId === JOIN_TARGET) {
     return refusal(RefusalReason.MISADDRESSED, `two nodes have id ${theirs.nodeId}: give each its own --id`);
@@ -28,7 +32,7 @@ export function objectionTo(ours: StoredIdentity, theirs: Hello): Refusal | unde
   }
   if (roster.lostDisks.includes(theirs.diskId)) {
     const message = `A forced recovery gave up the data folder of broker ${theirs.nodeId}. Start that broker on an empty folder.`;
-    return refusal(RefusalReason.NOT_A_MEMBER, message);
+    return refusal(RefusalReason.GIVEN_UP, message);
   }
   // A node that was added while we were away may be the only one who can tell us so.
   if (ours.lists(theirs.nodeId) || (theirs.founding && theirs.rosterVersion > roster.version))
@@ -37,6 +41,7 @@ export function objectionTo(ours: StoredIdentity, theirs: Hello): Refusal | unde
   return refusal(
     RefusalReason.NOT_A_MEMBER,
     `Broker ${theirs.nodeId} is not in the cluster. Add it first: ${command}`,
+    { rosterVersion: roster.version },
   );
 }
 

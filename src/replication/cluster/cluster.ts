@@ -12,7 +12,7 @@
 import type { ReplicaDescriptor, Store } from '../../log/types.ts';
 import type { BrokerPlatform } from '../../platform/platform.ts';
 import { randomId } from '../../platform/random.ts';
-import { ClusterError, type ClusterErrorCode } from '../errors.ts';
+import { ClusterError } from '../errors.ts';
 import {
   type Control,
   type Founding,
@@ -38,6 +38,7 @@ import {
 import { isAlone, objectionTo } from './admission.ts';
 import type { StoredIdentity } from './identity.ts';
 import { announcedAddress, openIdentity } from './startup.ts';
+import { Verdicts } from './verdicts.ts';
 
 export interface ClusterContext {
   readonly platform: BrokerPlatform;
@@ -60,15 +61,18 @@ export class Cluster implements Gatekeeper {
   private opened: StoredIdentity | undefined;
   /** The founding record is not durable yet, or the node is about to halt. */
   private muted = false;
-  private firstRefusedMs: number | undefined;
-  /** The listed peers that belong to another cluster, and to which. */
-  private readonly foreign = new Map<NodeId, string>();
+  private readonly verdicts: Verdicts;
 
   constructor(context: ClusterContext) {
     this.context = context;
     this.nodeId = context.options.nodeId;
     this.bootId = randomId(context.platform.random);
     this.roundAtBoot = context.store.durableRound;
+    this.verdicts = new Verdicts(
+      context.platform.clock,
+      context.tuning.joinGraceMs,
+      context.options.peers?.size,
+    );
   }
 
   get clusterId(): string | undefined {
@@ -164,7 +168,7 @@ export class Cluster implements Gatekeeper {
       isAlone(identity)
     ) {
       const message = `Cluster ${theirs.founding?.clusterId} expects its broker ${theirs.toNodeId} at this address, but this node is a cluster of its own. Start it on an empty folder, with --peers or --join.`;
-      this.halt('WRONG_CLUSTER', message);
+      this.halt(new ClusterError('WRONG_CLUSTER', message));
     }
     if (objection) return objection;
     const { memory, founding } = theirs;
@@ -184,28 +188,13 @@ export class Cluster implements Gatekeeper {
     return refusal(RefusalReason.TRY_AGAIN, 'just joined');
   }
 
-  refused(nodeId: NodeId, { reason, message, clusterId }: Refusal, proven: boolean): void {
-    const { platform, tuning, options } = this.context;
-    // Only a node that is still trying to join takes an outsider's word, and has nothing to lose by it.
-    if (!proven && (nodeId !== JOIN_TARGET || this.identity.founding)) return;
-    if (reason === RefusalReason.OTHER_CLUSTER && clusterId !== '') {
-      this.foreign.set(nodeId, clusterId);
-      const witnesses = [...this.foreign.values()].filter((id) => id === clusterId).length;
-      if (nodeId !== JOIN_TARGET && witnesses * 2 <= (options.peers?.size ?? Number.POSITIVE_INFINITY))
-        return;
-      const problem = `The data folder belongs to cluster ${this.clusterId}, but this node's peers are cluster ${clusterId}. Start it on its own folder, or on an empty one.`;
-      this.halt('WRONG_CLUSTER', problem);
-    } else if (!this.identity.founding && (nodeId === JOIN_TARGET || reason === RefusalReason.NOT_A_MEMBER)) {
-      if (reason === RefusalReason.MISADDRESSED) return;
-      this.firstRefusedMs ??= platform.clock.monotonicMs();
-      if (platform.clock.monotonicMs() - this.firstRefusedMs < tuning.joinGraceMs) return;
-      this.halt(reason === RefusalReason.NOT_A_MEMBER ? 'NOT_ADDED' : 'INVALID_OPTIONS', message);
-    }
+  refused(nodeId: NodeId, refusal: Refusal, proven: boolean): void {
+    const verdict = this.verdicts.after(nodeId, refusal, proven, this.identity, this.address);
+    if (verdict) this.halt(verdict);
   }
 
   linked(link: Link): void {
-    this.foreign.delete(link.nodeId);
-    if (!link.stranger) this.firstRefusedMs = undefined;
+    this.verdicts.linked(link);
     if (this.identity.founding) link.session?.sendControl({ roster: this.identity.roster });
     else if (link.stranger) void this.foundIfReady();
     else
@@ -222,8 +211,9 @@ export class Cluster implements Gatekeeper {
       this.acceptInvitation(founding, message.invitation);
     } else if (message.kind === 'roster' && this.identity.founding) {
       const { roster } = message;
-      const ours = this.identity.roster;
-      this.takeRoster(roster.version > ours.version ? roster : { ...ours, lostDisks: roster.lostDisks });
+      const { version, entries } =
+        roster.version > this.identity.roster.version ? roster : this.identity.roster;
+      this.takeRoster({ version, entries, lostDisks: roster.lostDisks });
     }
   }
 
@@ -310,13 +300,13 @@ export class Cluster implements Gatekeeper {
     }
   }
 
-  private halt(code: ClusterErrorCode, message: string): void {
+  private halt(error: ClusterError): void {
     this.muted = true;
     this.context.stop();
-    this.context.platform.halt(new ClusterError(code, message));
+    this.context.platform.halt(error);
   }
 }
 
-function contentOf({ entries, lostDisks }: Roster): string {
-  return JSON.stringify([entries.map(({ nodeId, address }) => [nodeId, address]), lostDisks]);
+function contentOf({ version, entries, lostDisks }: Roster): string {
+  return JSON.stringify([version, entries.map(({ nodeId, address }) => [nodeId, address]), lostDisks]);
 }

@@ -65,8 +65,8 @@ export interface HandshakeEvents {
   failed(failure: HandshakeFailure): void;
 }
 
-export function refusal(reason: RefusalReason, message: string, clusterId = ''): Refusal {
-  return { reason, message, clusterId };
+export function refusal(reason: RefusalReason, message: string, details: Partial<Refusal> = {}): Refusal {
+  return { reason, message, clusterId: '', rosterVersion: 0, ...details };
 }
 
 /** Takes the same time wherever the two differ. */
