@@ -3,13 +3,16 @@ import { resolve } from 'node:path';
 import { Command } from 'commander';
 import { listOf, positive } from '../support/flags.ts';
 import { measureCeiling } from './ceiling.ts';
+import { drawChart } from './chart.ts';
 import { flotilla } from './flotilla/index.ts';
+import { kafkaAsShipped, kafkaSynced } from './kafka/index.ts';
+import { natsAsShipped, natsSynced } from './nats/index.ts';
 import { describeMachine, formatNumber, formatReport } from './report.ts';
 import { Results } from './results.ts';
 import { type Figures, type Settings, type System, WORKLOADS, type WorkloadName } from './system.ts';
 import { CEILING, judge } from './targets.ts';
 
-const SYSTEMS: readonly System[] = [flotilla];
+const SYSTEMS: readonly System[] = [flotilla, kafkaAsShipped, kafkaSynced, natsAsShipped, natsSynced];
 const FULL = { seconds: 20, warmUp: 5, runs: 3, scale: 1 };
 const QUICK = { seconds: 1, warmUp: 0.3, runs: 1, scale: 0.01 };
 
@@ -18,6 +21,7 @@ interface Flags extends Partial<typeof FULL> {
   readonly systems?: string[];
   readonly quick?: boolean;
   readonly json?: string;
+  readonly chart?: string;
   readonly profile?: string;
 }
 
@@ -31,6 +35,7 @@ const flags = new Command('npm run bench --')
   .option('--scale <share>', 'of the full data, partitions and subscribers (default: 1)', positive)
   .option('--quick', 'short and small, to see that everything works')
   .option('--json <path>', 'write every figure to this file')
+  .option('--chart <path>', 'draw the comparison in this SVG file')
   .option('--profile <folder>', "write the brokers' CPU profiles there")
   .parse()
   .opts<Flags>();
@@ -86,3 +91,4 @@ if (flags.json) {
   const report = { machine, versions, settings, runs: results.runs, targets: judge(results) };
   await writeFile(flags.json, `${JSON.stringify(report, null, 2)}\n`);
 }
+if (flags.chart) await writeFile(flags.chart, drawChart(results));

@@ -23,6 +23,7 @@ export const WORKLOADS = [
   'failover',
   'idle',
   'growth',
+  'perf-tools',
   'rebalance',
   'retention',
   'commits',

@@ -22,8 +22,34 @@ export interface Judgement {
 const RATE = 'megabytesPerSecond';
 export const CEILING: Source = ['ceiling', 'disk', RATE];
 
+/** A peer that does not sync can outrun the disk for a while, so no write target asks for more than this. */
+const MAX_SHARE_OF_CEILING = 0.9;
+
+function versus(
+  peer: string,
+  workload: WorkloadName,
+  figure: string,
+  must: Target['must'],
+  limit: number,
+): Target {
+  return { workload, figure, over: [workload, peer, figure], must, limit };
+}
+
 const TARGETS: readonly Target[] = [
   { workload: 'bulk', figure: RATE, over: CEILING, must: '>=', limit: 0.75 },
+  versus('kafka-synced', 'bulk', RATE, '>=', 1.5),
+  versus('kafka', 'bulk', RATE, '>=', 1),
+  versus('kafka-synced', 'small', RATE, '>=', 1),
+  versus('nats', 'small', RATE, '>=', 5),
+  versus('kafka-synced', 'wide', RATE, '>=', 5),
+  versus('kafka', 'wide', RATE, '>=', 1),
+  versus('kafka-synced', 'single', 'medianMs', '<=', 1),
+  versus('nats', 'single', 'medianMs', '<=', 2),
+  versus('kafka-synced', 'steady', 'p99Ms', '<=', 1),
+  versus('kafka', 'replay', RATE, '>=', 1),
+  versus('nats', 'fan-out', 'deliveriesPerSecond', '>=', 1),
+  versus('kafka', 'failover', 'killedSeconds', '<=', 0.2),
+  versus('nats', 'failover', 'killedSeconds', '<=', 0.2),
   { workload: 'wide', figure: RATE, over: ['bulk', 'flotilla', RATE], must: '>=', limit: 0.25 },
   { workload: 'fan-out', figure: 'perSubscriberKiB', must: '<=', limit: 30 },
   { workload: 'failover', figure: 'killedSeconds', must: '<=', limit: 0.5 },
@@ -38,12 +64,21 @@ const TARGETS: readonly Target[] = [
 
 /** The targets whose figures this run has. */
 export function judge(results: Results): Judgement[] {
-  return TARGETS.flatMap(({ workload, figure, over, must, limit }) => {
+  return TARGETS.flatMap(({ workload, figure, over, must, limit: asked }) => {
     const own = results.median(workload, 'flotilla', figure);
     const divisor = over ? results.median(...over) : 1;
     if (own === undefined || divisor === undefined) return [];
+    const ceiling = over && figure === RATE && workload !== 'replay' ? results.median(...CEILING) : undefined;
+    const limit = Math.min(asked, ((ceiling ?? Number.POSITIVE_INFINITY) * MAX_SHARE_OF_CEILING) / divisor);
     const value = own / divisor;
     const name = `${workload} ${figure}${over ? ` / ${over[1]} ${over[0]}` : ''}`;
-    return [{ name, value, goal: `${must} ${limit}`, met: must === '>=' ? value >= limit : value <= limit }];
+    return [
+      {
+        name,
+        value,
+        goal: `${must} ${Number(limit.toPrecision(3))}`,
+        met: must === '>=' ? value >= limit : value <= limit,
+      },
+    ];
   });
 }

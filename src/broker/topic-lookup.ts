@@ -46,3 +46,23 @@ export async function findTopic(
   if (confirmed === undefined) throw missingTopic(catalog, reference);
   return confirmed;
 }
+
+/**
+ * A request that names a topic but no incarnation can meet a deleted one through a catalog that
+ * lags. It then gets the answer that is true of the name.
+ */
+export function byCurrentName<Result>(
+  catalog: Catalog,
+  reference: TopicReference,
+  deadline: Deadline,
+  attempt: Promise<Result>,
+): Promise<Result> {
+  if (reference.topicId !== undefined) return attempt;
+  return attempt.catch(async (error: unknown) => {
+    if (!(error instanceof FlotillaError) || error.code !== 'TOPIC_DELETED') throw error;
+    await catalog.confirm(deadline);
+    if (catalog.topic(reference.topic) === undefined) throw missingTopic(catalog, reference);
+    const message = `topic ${JSON.stringify(reference.topic)} has just been replaced: try again`;
+    throw new FlotillaError('UNAVAILABLE', message, { outcome: 'not-written' });
+  });
+}

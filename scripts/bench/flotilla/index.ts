@@ -1,8 +1,11 @@
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { JARS } from '../kafka/java.ts';
 import { WRITE_SHAPES } from '../shapes.ts';
 import type { System } from '../system.ts';
 import { fanOut } from './fan-out.ts';
 import { growth } from './growth.ts';
+import { perfTools } from './kafka-door.ts';
 import { failover, idle } from './partitions.ts';
 import { rebalance } from './rebalance.ts';
 import { replay, steady, writes } from './throughput.ts';
@@ -25,6 +28,7 @@ export const flotilla: System = {
     failover,
     idle,
     growth,
+    ...(existsSync(JARS) && { 'perf-tools': perfTools }),
     rebalance,
     retention,
     commits,

@@ -1,7 +1,7 @@
 import { partitionGroupId } from '../group-ids.ts';
 import type { WireOperations } from '../operation.ts';
 import type { Catalog, NodeContext } from '../services.ts';
-import { findTopic } from '../topic-lookup.ts';
+import { byCurrentName, findTopic } from '../topic-lookup.ts';
 import { TRIM_CALL } from './partition-calls.ts';
 
 export function writeOperations(
@@ -13,7 +13,8 @@ export function writeOperations(
       needs: ({ topic }) => [{ on: 'topic', name: topic, action: 'write' }],
       honoursPins: true,
       writes: true,
-      run: (request, call) => call.session.producing.produce(request, call),
+      run: (request, call) =>
+        byCurrentName(catalog, request, call.deadline, call.session.producing.produce(request, call)),
     },
     trimTopic: {
       needs: ({ name }) => [{ on: 'topic', name, action: 'admin' }],

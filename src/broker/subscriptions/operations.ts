@@ -3,24 +3,28 @@ import type { NoFields, RequestId, SubscribeRequest } from '../../wire/requests.
 import type { Deadline } from '../deadline.ts';
 import type { Call, Need, Operation, WireOperations } from '../operation.ts';
 import type { GroupMember } from '../services.ts';
+import { byCurrentName } from '../topic-lookup.ts';
 import { fetchPage } from './fetch.ts';
 import type { Reading } from './reading.ts';
-import type { Subscription } from './subscription.ts';
+import { type Subscription, subscribedTopic } from './subscription.ts';
 
 type ReadOp =
   'fetch' | 'subscribe' | 'unsubscribe' | 'credit' | 'pause' | 'resume' | 'seek' | 'commit' | 'release';
 
 export function readOperations(reading: Reading): WireOperations<ReadOp> {
+  const { catalog } = reading.context;
   return {
     fetch: {
       needs: ({ topic }) => [{ on: 'topic', name: topic, action: 'read' }],
       honoursPins: true,
-      run: (request, call) => fetchPage(reading, request, call),
+      run: (request, call) =>
+        byCurrentName(catalog, request, call.deadline, fetchPage(reading, request, call)),
     },
     subscribe: {
       needs: subscribeNeeds,
       honoursPins: true,
-      run: (request, { session, deadline }) => session.subscribe(request, deadline),
+      run: (request, { session, deadline }) =>
+        byCurrentName(catalog, subscribedTopic(request), deadline, session.subscribe(request, deadline)),
     },
     unsubscribe: {
       needs: signedIn,

@@ -8,7 +8,7 @@ import { Deadline } from '../deadline.ts';
 import { offsetsRemoved } from '../offset-errors.ts';
 import { allPartitions } from '../routing/survey.ts';
 import type { GroupGateway, GroupMember, MemberFeed, Topic } from '../services.ts';
-import { findTopic, topicDeleted } from '../topic-lookup.ts';
+import { findTopic, type TopicReference, topicDeleted } from '../topic-lookup.ts';
 import { Feed, type FeedOutput } from './feed.ts';
 import { findPositions, offsetsByPartition, type Position } from './positions.ts';
 import type { Reading } from './reading.ts';
@@ -34,7 +34,8 @@ export class Subscription {
     output: FeedOutput,
     deadline: Deadline,
   ): Promise<Subscription> {
-    const topic = await findSubscribedTopic(reading, request, deadline);
+    checkFields(request);
+    const topic = await findTopic(reading.context.catalog, subscribedTopic(request), deadline);
     reading.views.checkRoom(request.partitions?.length ?? topic.partitionCount);
     const subscription = new Subscription(reading, topic, request, output);
     const { group } = request;
@@ -152,25 +153,20 @@ export class Subscription {
   }
 }
 
-/** Looks the topic up by the highest partition that the request names, in case it was just added. */
-async function findSubscribedTopic(
-  reading: Reading,
-  request: SubscribeRequest,
-  deadline: Deadline,
-): Promise<Topic> {
-  const { from, partitions, group } = request;
-  if (partitions?.length === 0) throw new FlotillaError('INVALID_REQUEST', '"partitions" names no partition');
+/** With the highest partition that the request names, in case that has only just been added. */
+export function subscribedTopic({ topic, topicId, partitions = [], from }: SubscribeRequest): TopicReference {
+  const resumed = typeof from === 'object' && 'offsets' in from ? from : undefined;
+  const named = [...partitions, ...Object.keys(resumed?.offsets ?? {}).map(Number)];
+  const partition = named.reduce((highest, number) => Math.max(highest, number), 0);
+  return { topic, topicId: topicId ?? resumed?.topicId, partition };
+}
+
+function checkFields(request: SubscribeRequest): void {
+  if (request.partitions?.length === 0)
+    throw new FlotillaError('INVALID_REQUEST', '"partitions" names no partition');
   for (const field of ['memberId', 'sessionTimeoutMs', 'releaseTimeoutMs'] as const) {
-    if (group === undefined && request[field] !== undefined) {
+    if (request.group === undefined && request[field] !== undefined) {
       throw new FlotillaError('INVALID_REQUEST', `"${field}" needs "group"`);
     }
   }
-  const resumed = typeof from === 'object' && 'offsets' in from ? from : undefined;
-  const named = [...(partitions ?? []), ...Object.keys(resumed?.offsets ?? {}).map(Number)];
-  const reference = {
-    topic: request.topic,
-    topicId: request.topicId ?? resumed?.topicId,
-    partition: named.reduce((highest, partition) => Math.max(highest, partition), 0),
-  };
-  return findTopic(reading.context.catalog, reference, deadline);
 }

@@ -201,3 +201,16 @@ test('a partition takes writes and serves readers while the controller has no le
     t.deepEqual(values(await client.readAll('t')), ['a']);
     t.is((await refusal(write(client, 'a', { topic: 'unknown', timeoutMs: 500 }))).code, 'UNAVAILABLE');
   }));
+
+test('a node that has missed a topic being replaced never calls the new one deleted', (t) =>
+  withTopic({}, async ({ cluster, leader, other }) => {
+    const [admin, stale] = [cluster.json(leader), cluster.json(other)];
+    cluster.isolate(other);
+    await admin.request('deleteTopic', { name: 't' });
+    await admin.request('createTopic', { name: 't' });
+    const attempt = refusal(write(stale, 'a'));
+    cluster.heal();
+
+    t.like(await attempt, { code: 'UNAVAILABLE', retryable: true, outcome: 'not-written' });
+    t.is((await write(stale, 'a')).offset, 0);
+  }));
