@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { eventually } from '../../scripts/support/eventually.ts';
 import { atRest, clusterFor } from './membership/operator.ts';
-import { TOPIC, Traffic } from './membership/traffic.ts';
+import { Traffic } from './membership/traffic.ts';
 
 const BROKERS = [1, 2, 3];
 
@@ -34,30 +34,25 @@ test.serial('under load, each node in turn is wiped, heals by itself, and leads 
   await traffic.judge(t, cluster.servers);
 });
 
-test.serial(
-  'under load, a node with flipped bits in any kind of file heals by itself, and leads again',
-  async (t) => {
-    const cluster = await clusterFor(t);
-    const traffic = await Traffic.start(t, cluster.servers, 3, 40);
-    const faults = [
-      { id: 1, kind: '.journal', signal: 'kill', noticed: /lost|damage/i },
-      { id: 2, kind: 'checkpoint', signal: 'stop', noticed: /lost|damage/i },
-      { id: 3, kind: '.index', signal: 'stop', noticed: /./ },
-      { id: 3, kind: '.segment', signal: 'stop', noticed: /repaired|mended/i },
-    ] as const;
-    for (const { id, kind, signal, noticed } of faults) {
-      const node = cluster.node(id);
-      await cluster[signal](id);
+test.serial('under load, a node heals by itself from flipped bits in any kind of file', async (t) => {
+  const cluster = await clusterFor(t);
+  const traffic = await Traffic.start(t, cluster.servers, 3, 40);
+  // After a clean stop the journal is empty, and after a kill it would hide damage to the newest segments.
+  const faults = [
+    { id: 1, kinds: ['.journal'], end: 'kill', noticed: 'lost its Raft state' },
+    { id: 2, kinds: ['checkpoint'], end: 'stop', noticed: 'lost its Raft state' },
+    { id: 3, kinds: ['.segment', '.index'], end: 'stop', noticed: 'mended a damaged log' },
+  ] as const;
+  for (const { id, kinds, end, noticed } of faults) {
+    const node = cluster.node(id);
+    await cluster[end](id);
+    for (const kind of kinds)
       t.true((await flipBits(node.dataPath, kind)) > 0, `node ${id} has ${kind} files`);
-      await cluster.start(id);
-      await eventually(`node ${id} to notice its ${kind} files`, () =>
-        node.logs.some((line) => noticed.test(line)),
-      );
-      await atRest(traffic.client, BROKERS);
-      const { partitions } = await traffic.client.topics.describe(TOPIC);
-      t.true(partitions.every(({ inSync }) => inSync.includes(id)));
-      await traffic.flows();
-    }
-    await traffic.judge(t, cluster.servers);
-  },
-);
+    await cluster.start(id);
+    await eventually(`node ${id} to notice`, () => node.logs.some((line) => line.includes(noticed)));
+    const { brokers } = await atRest(traffic.client, BROKERS);
+    t.like(brokers[id - 1], { leaders: 1, replicas: 3 });
+    await traffic.flows();
+  }
+  await traffic.judge(t, cluster.servers);
+});

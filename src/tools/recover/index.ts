@@ -1,0 +1,20 @@
+import { loadFolder } from '../../log/load.ts';
+import { openStore } from '../../log/store.ts';
+import { nodeBrokerPlatform } from '../../platform/node/broker-platform.ts';
+import { forceRecovery, type Recovery } from '../../replication/recovery.ts';
+
+/** Makes a stopped broker's folder carry on without the brokers that are not among `survivors`. */
+export async function recoverFolder(path: string, survivors: readonly number[]): Promise<Recovery> {
+  const platform = nodeBrokerPlatform();
+  // Opening a store would make a new folder of a mistyped path, and set a damaged one's files aside.
+  const folder = await loadFolder(platform, path);
+  if (folder.kind === 'new') throw new Error(`${path} is not a broker's data folder`);
+  if (folder.kind === 'lost')
+    throw new Error(`${path} is too damaged to be a survivor: ${folder.loss.reason}`);
+  const store = await openStore(platform, path);
+  try {
+    return await forceRecovery(platform, store, survivors);
+  } finally {
+    await store.close();
+  }
+}
