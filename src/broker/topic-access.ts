@@ -5,7 +5,7 @@ import type { Catalog, Topic } from './services.ts';
 import { knownTopic, missingTopic, type TopicReference } from './topic-lookup.ts';
 
 /** How long one unknown topic may hold up the others while the controller is away. */
-export const CONFIRM_MS = 1000;
+const CONFIRM_MS = 1000;
 
 export interface Place {
   readonly topic: string;

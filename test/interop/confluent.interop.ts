@@ -52,7 +52,7 @@ test.serial(
     const { token } = await createToken(secret, {
       subject: 'me',
       grants: [{ allow: ['admin', 'write'], topic: 'mine' }],
-      lifetimeMs: 600_000,
+      ttlSeconds: 600,
     });
     const expected = { plain: [null], bearer: [null], other: ['TOPIC_AUTHORIZATION_FAILED'] };
     t.deepEqual(await tell(t, secured, 'sign-in', token), expected);

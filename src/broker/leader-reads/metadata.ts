@@ -4,8 +4,10 @@ import { checkTopicName } from '../controller/decisions/topics.ts';
 import { partitionGroupId } from '../group-ids.ts';
 import type { Call } from '../operation.ts';
 import type { BrokerAddress, Topic } from '../services.ts';
-import { asRefusal, CONFIRM_MS, lookUpEach } from '../topic-access.ts';
+import { asRefusal, lookUpEach } from '../topic-access.ts';
 import type { LeaderContext } from './leaders.ts';
+
+const REFRESH_MS = 200;
 
 export interface PartitionMap {
   readonly partition: number;
@@ -45,8 +47,10 @@ export async function mapCluster(
   call: Call,
 ): Promise<ClusterMap> {
   const { catalog, host, router } = context;
-  // Clients must go on finding leaders while the controller has none.
-  if (names === undefined) await catalog.confirm(call.deadline.within(CONFIRM_MS)).catch(asRefusal);
+  // A client should see a change that it has just made through another node. But it must also go on
+  // finding leaders while the controller has none.
+  if (host.replica(ROOT_GROUP)?.linked)
+    await catalog.confirm(call.deadline.within(REFRESH_MS)).catch(asRefusal);
   const references = names?.map((topic) => ({ topic }));
   const topics = references
     ? await lookUpEach(catalog, references, 'describe', call)

@@ -124,9 +124,11 @@ test.serial('topics, settings, offsets and groups are administered', async (t) =
   t.like(await admin.fetchOffsets({ groupId: 'parked' }), [{ topic: 'kept', partitions: [{ offset: '5' }] }]);
   t.true((await admin.listGroups()).groups.some(({ groupId }) => groupId === 'parked'));
   await admin.deleteGroups(['parked']);
-  await admin.deleteTopics({ topics: ['kept'], timeout: 30_000 });
+  // Not one that the producer has used: kafkajs would go on asking for it, and fail.
+  await create(t, 'doomed');
+  await admin.deleteTopics({ topics: ['doomed'], timeout: 30_000 });
   await t.context.overWebSocket(async (client) => {
-    await t.throwsAsync(client.topics.describe('kept'), { code: 'TOPIC_NOT_FOUND' });
+    await t.throwsAsync(client.topics.describe('doomed'), { code: 'TOPIC_NOT_FOUND' });
     await t.throwsAsync(client.groups.describe('parked'), { code: 'GROUP_NOT_FOUND' });
   });
 });

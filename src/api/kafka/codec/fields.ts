@@ -14,7 +14,7 @@ export interface Field<Value, Input = Value> {
 }
 
 /** A field that begins with its length, and so can be null. */
-interface Sized<Value, Input = Value> extends Field<Value, Input> {
+export interface Sized<Value, Input = Value> extends Field<Value, Input> {
   readonly width: 2 | 4;
   readBody(reader: Reader, length: number): Value;
 }
