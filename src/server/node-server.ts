@@ -49,7 +49,7 @@ export class NodeServer {
     this.credentials = credentials;
     this.logger = logger;
     this.metrics = new Metrics({
-      broker: () => this.serving?.broker,
+      broker: () => this.broker,
       connections: () => ({
         websocket: this.serving?.door.connections ?? 0,
         kafka: this.serving?.kafkaDoor.connectionCount ?? 0,
@@ -62,7 +62,7 @@ export class NodeServer {
       origins: {
         allowed: settings.allowOrigins,
         authenticated: settings.authenticated,
-        advertised: () => [this.url, ...(this.serving?.broker.catalog.brokers().map(({ url }) => url) ?? [])],
+        advertised: () => [this.url, ...(this.broker?.catalog.brokers().map(({ url }) => url) ?? [])],
       },
       metrics: this.metrics,
       assets: new Assets(PUBLIC_FOLDER),
@@ -70,6 +70,11 @@ export class NodeServer {
       maxConnections: settings.tuning?.websocket?.maxConnections ?? DEFAULT_WEBSOCKET_TUNING.maxConnections,
       serving: () => this.serving,
     });
+  }
+
+  /** Undefined while the node recovers its data. */
+  get broker(): Broker | undefined {
+    return this.serving?.broker;
   }
 
   /** The port opens first, so that a probe sees the process live through a long recovery. */
@@ -102,7 +107,7 @@ export class NodeServer {
   private async shutDown(): Promise<void> {
     this.http.leaving = true;
     await this.restarting;
-    await this.serving?.broker.resign();
+    await this.broker?.resign();
     await this.stopBroker(GRACE_MS);
     this.kafkaListener?.close();
     this.http.close();
@@ -134,7 +139,7 @@ export class NodeServer {
   private async stopBroker(graceMs: number): Promise<void> {
     await this.serving?.door.stop(graceMs);
     this.serving?.kafkaDoor.close();
-    await this.serving?.broker.stop();
+    await this.broker?.stop();
     this.serving = undefined;
   }
 

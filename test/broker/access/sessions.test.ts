@@ -1,0 +1,145 @@
+// Signatures are not at issue here: a token is its own claims, as JSON.
+import test from 'ava';
+import type { Claims } from '../../../src/broker/access/access.ts';
+import type { Grant } from '../../../src/broker/access/grants.ts';
+import { partitionFor } from '../../../src/wire/partitioner.ts';
+import { EVERYTHING } from '../../server/fixtures.ts';
+import { SimCluster } from '../../sim/cluster.ts';
+import type { JsonClient } from '../../sim/json-client.ts';
+import { received, refusal, values, write } from '../stories.ts';
+
+const READER: Grant[] = [{ allow: ['read'], topic: 't' }];
+const PINNED: Grant[] = [
+  { allow: ['read', 'write'], topic: 't', key: 'u1' },
+  { allow: ['read'], group: '*' },
+];
+
+interface Scene {
+  readonly cluster: SimCluster;
+  readonly admin: JsonClient;
+  token(grants: readonly Grant[], claims?: Partial<Claims> & { ttlMs?: number }): string;
+  signIn(token: string, node?: number): Promise<JsonClient>;
+}
+
+function secured(nodes: number, story: (scene: Scene) => Promise<void>): Promise<void> {
+  const cluster = new SimCluster({ nodes, access: { verify: async (token) => JSON.parse(token) } });
+  return cluster.world.run(async () => {
+    await Promise.all(cluster.nodes.map((node) => node.start()));
+    await cluster.world.until(() => cluster.nodes.every(({ broker }) => broker.ready));
+    const token: Scene['token'] = (grants, { ttlMs = 3_600_000, ...claims } = {}) => {
+      const nowMs = Math.floor(cluster.world.wallMs);
+      return JSON.stringify({ grants, issuedAtMs: nowMs, expiresAtMs: nowMs + ttlMs, ...claims });
+    };
+    const signIn: Scene['signIn'] = async (text, node = 1) => {
+      const client = cluster.json(node);
+      await client.request('auth', { token: text });
+      return client;
+    };
+    const admin = await signIn(token(EVERYTHING));
+    await admin.request('createTopic', { name: 't' });
+    await story({ cluster, admin, token, signIn });
+  });
+}
+
+test('requests sent behind a sign-in wait for it, however large', (t) =>
+  secured(1, async ({ cluster, token }) => {
+    const client = cluster.json(1);
+    const [, written] = await Promise.all([
+      client.request('auth', { token: token(EVERYTHING) }),
+      write(client, 'x'.repeat(500_000)),
+    ]);
+    t.is(written.offset, 0);
+  }));
+
+test('before sign-in, a connection gets little time and only small frames', (t) =>
+  secured(1, async ({ cluster, admin }) => {
+    const [idle, bulky] = [cluster.json(1), cluster.json(1)];
+    t.like(await refusal(write(bulky, 'x'.repeat(70_000))), { code: 'CLOSED' });
+    t.like(await refusal(write(idle, 'x')), { code: 'UNAUTHENTICATED', outcome: 'not-written' });
+    await cluster.world.sleep(11_000);
+    t.true(idle.closed);
+    t.false(admin.closed);
+  }));
+
+test('expiry ends a live subscription, unless the token was refreshed', (t) =>
+  secured(1, async ({ cluster, admin, token, signIn }) => {
+    const clients = [
+      await signIn(token(READER, { ttlMs: 5_000 })),
+      await signIn(token(READER, { ttlMs: 5_000 })),
+    ];
+    const [lapsed, refreshed] = clients.map((client) => client.subscribe({ topic: 't' }));
+    await clients[1].request('auth', { token: token(READER) });
+    t.like(await lapsed.failure, { code: 'UNAUTHENTICATED', message: 'the token has expired' });
+    await write(admin, 'later');
+    await cluster.world.sleep(1_000);
+    t.deepEqual([values(received(lapsed)), values(received(refreshed))], [[], ['later']]);
+  }));
+
+test('a refresh that is refused changes nothing, and one with fewer grants ends what it no longer allows', (t) =>
+  secured(1, async ({ token, signIn }) => {
+    const client = await signIn(token(READER));
+    const subscription = client.subscribe({ topic: 't' });
+    await subscription.result;
+    t.like(await refusal(client.request('auth', { token: token([], { ttlMs: -1 }) })), {
+      code: 'UNAUTHENTICATED',
+    });
+    await t.notThrowsAsync(client.request('describeTopic', { name: 't' }));
+    await client.request('auth', { token: token([]) });
+    t.like(await subscription.failure, { code: 'FORBIDDEN' });
+  }));
+
+test('a revocation ends subscriptions on every node, and outlives a restart', (t) =>
+  secured(3, async ({ cluster, admin, token, signIn }) => {
+    const [byId, bySubject] = [token(READER, { id: 'one' }), token(READER, { subject: 'ann' })];
+    const subscriptions = [
+      (await signIn(byId, 2)).subscribe({ topic: 't' }),
+      (await signIn(bySubject, 3)).subscribe({ topic: 't' }),
+    ];
+    await Promise.all(subscriptions.map(({ result }) => result));
+    await admin.request('revokeToken', { tokenId: 'one' });
+    await admin.request('revokeToken', { subject: 'ann' });
+    const revoked = { code: 'UNAUTHENTICATED', message: 'the token was revoked' };
+    for (const { failure } of subscriptions) t.like(await failure, revoked);
+
+    cluster.node(2).losePower();
+    await cluster.node(2).start();
+    await t.throwsAsync(signIn(byId, 2));
+    await cluster.world.until(() => cluster.node(2).broker.ready);
+    t.like(await refusal(signIn(byId, 2)), revoked);
+    await t.notThrowsAsync(signIn(token(READER, { subject: 'ann' }), 2));
+  }));
+
+test("a pinned token reads its own key's records, and no byte of the others in their batch", (t) =>
+  secured(1, async ({ cluster, admin, token, signIn }) => {
+    await write(admin, [{ key: 'u10', value: 'theirs' }, { key: 'u1', value: 'mine' }, { value: 'theirs' }]);
+    const client = await signIn(token(PINNED));
+    t.deepEqual(values(await client.readAll('t')), ['mine']);
+    t.deepEqual(values(await client.readAll('t', { filter: { key: 'u10' } })), []);
+
+    const session = cluster.node(1).broker.openSession({ door: 'websocket' });
+    await session.call('auth', { token: token(PINNED) });
+    const { batches } = await session.call('fetch', { topic: 't', partition: 0, offset: 0, packed: true });
+    t.regex(Buffer.concat(batches).toString(), /mine/);
+    t.notRegex(Buffer.concat(batches).toString(), /theirs/);
+  }));
+
+test('a pinned token writes only its key, chooses no partition, joins no group and cannot use the Kafka door', (t) =>
+  secured(1, async ({ cluster, admin, token, signIn }) => {
+    await admin.request('alterTopic', { name: 't', partitions: 2 });
+    const client = await signIn(token(PINNED));
+    const own = partitionFor('u1', 2);
+    t.like(await write(client, { key: 'u1' }, { partition: undefined }), { partition: own });
+    const attempts = [
+      write(client, { key: 'u2' }, { partition: undefined }),
+      write(client, 'keyless', { partition: undefined }),
+      write(client, [{ key: 'u1' }, { key: 'u2' }], { partition: own }),
+      write(client, { key: 'u1' }, { partition: 1 - own }),
+      client.subscribe({ topic: 't', group: 'g' }).result,
+      client.request('seekGroup', { name: 'g', topic: 't', to: 'end' }),
+    ];
+    for (const error of await Promise.all(attempts.map(refusal))) t.is(error.code, 'FORBIDDEN');
+
+    const kafka = cluster.node(1).broker.openSession({ door: 'kafka' });
+    await kafka.call('auth', { token: token(PINNED) });
+    t.false(kafka.principal.may({ on: 'topic', name: 't', action: 'describe' }));
+  }));
