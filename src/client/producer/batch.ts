@@ -3,6 +3,7 @@ import { deferred } from '../../platform/deferred.ts';
 import type { Unsubscribe } from '../../platform/emitter.ts';
 import { type BatchProducer, setBatchProducer } from '../../wire/batch.ts';
 import { BatchBuilder } from '../../wire/batch-builder.ts';
+import { unpackBatch } from '../../wire/batch-reader.ts';
 import type { FlotillaError } from '../../wire/errors.ts';
 import type { AppendReceipt, Draft, Receipt, Write } from './write.ts';
 
@@ -30,9 +31,13 @@ export class Batch {
   private readonly tools: ByteTools;
   private readonly written = deferred();
   private contents: BatchBuilder | Uint8Array | undefined;
-  private nextOffset = 0;
+  private atomic = false;
+  private baseOffset = 0;
+  private receiptsTaken = 0;
+  private failure: FlotillaError | undefined;
+  private halves: readonly [Batch, Batch] | undefined;
 
-  constructor(tools: ByteTools, partition: number, first: Write, expectedBytes: number) {
+  constructor(tools: ByteTools, partition: number, first: Pick<Write, 'deadlineMs' | 'signal' | 'expectedOffset'>, expectedBytes: number) {
     this.tools = tools;
     this.partition = partition;
     this.deadlineMs = first.deadlineMs;
@@ -48,6 +53,10 @@ export class Batch {
   /** Once numbered. */
   get bytes(): Uint8Array {
     return this.contents as Uint8Array;
+  }
+
+  get divisible(): boolean {
+    return this.count > 1 && !this.atomic && !this.doubtful;
   }
 
   suits(write: Write): boolean {
@@ -70,7 +79,10 @@ export class Batch {
     return this.written.promise.then(this.takeReceipt);
   }
 
+  /** For all its records, which no other may join or part. */
   wholeReceipt(): Promise<AppendReceipt> {
+    this.open = false;
+    this.atomic = true;
     return this.written.promise.then(() => ({ ...this.takeReceipt(), count: this.count }));
   }
 
@@ -83,16 +95,38 @@ export class Batch {
 
   succeed(offset: number): void {
     this.settle();
-    this.nextOffset = offset;
+    this.baseOffset = offset;
     this.written.resolve();
   }
 
   fail(error: FlotillaError): void {
     this.settle();
-    this.written.reject(error.withOutcome(this.doubtful || this.inFlight ? 'unknown' : 'not-written'));
+    this.failure = error.withOutcome(this.doubtful || this.inFlight ? 'unknown' : 'not-written');
+    this.written.reject(this.failure);
   }
 
-  private readonly takeReceipt = (): Receipt => ({ partition: this.partition, offset: this.nextOffset++ });
+  /** Hands its records on to two batches, whose fates its callers then share. */
+  split(): readonly Batch[] {
+    const records = unpackBatch(this.bytes, this.tools);
+    const half = (drafts: Draft[]): Batch => {
+      const batch = new Batch(this.tools, this.partition, this, this.sizeBytes >> 1);
+      for (const draft of drafts) batch.add(draft, Number.POSITIVE_INFINITY);
+      batch.open = false;
+      return batch;
+    };
+    const middle = Math.floor(records.length / 2);
+    this.halves = [half(records.slice(0, middle)), half(records.slice(middle))];
+    this.settle();
+    void Promise.allSettled(this.halves.map(({ done }) => done)).then(() => this.written.resolve());
+    return this.halves;
+  }
+
+  private readonly takeReceipt = (): Receipt => {
+    const index = this.receiptsTaken++;
+    if (this.failure !== undefined) throw this.failure;
+    if (this.halves === undefined) return { partition: this.partition, offset: this.baseOffset + index };
+    return this.halves[index < this.halves[0].count ? 0 : 1].takeReceipt();
+  };
 
   private settle(): void {
     this.open = false;

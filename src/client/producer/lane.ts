@@ -47,7 +47,7 @@ export class Lane {
   last: Batch | undefined;
   private readonly sender: Sender;
   private readonly destination: Destination;
-  /** The first is never settled. Numbered ones lie within the first `REMEMBERED_BATCHES`. */
+  /** The first is never settled. Only the first `REMEMBERED_BATCHES` are given numbers. */
   private readonly batches = new Queue<Batch>();
   private producerId: number | undefined;
   private epoch = 0;
@@ -184,8 +184,12 @@ export class Lane {
     }
     if (batch.settled) return;
 
-    if (!leading && (error.retryable || outOfOrder || error.code === 'OFFSET_MISMATCH')) {
+    const oversized = error.code === 'RECORD_TOO_LARGE' && batch.divisible;
+    if (!leading && (error.retryable || outOfOrder || oversized || error.code === 'OFFSET_MISMATCH')) {
       this.failures ||= 1;
+    } else if (oversized) {
+      this.destination.outdated(error);
+      this.splitFirst();
     } else if (error.retryable || (outOfOrder && !batch.doubtful)) {
       this.broken ||= outOfOrder;
       this.backOff();
@@ -193,6 +197,16 @@ export class Lane {
       this.destination.outdated(error);
       this.fail(batch, outOfOrder ? this.strandedError() : error);
     }
+  }
+
+  /** The topic's limit has been lowered since the batch was filled. */
+  private splitFirst(): void {
+    const [whole, ...rest] = this.batches.drain() as [Batch, ...Batch[]];
+    for (const half of whole.split()) this.push(half);
+    for (const batch of rest) this.batches.push(batch);
+    this.last = rest.at(-1) ?? this.last;
+    this.broken = true;
+    this.sender.release(this, whole, false);
   }
 
   private backOff(): void {
@@ -205,7 +219,8 @@ export class Lane {
   }
 
   private startEpoch(): void {
-    for (const batch of this.first(REMEMBERED_BATCHES)) {
+    // A split may have pushed the last numbered batch one place back.
+    for (const batch of this.first(REMEMBERED_BATCHES + 1)) {
       if (batch.doubtful) this.fail(batch, this.strandedError());
       batch.numbered = false;
     }

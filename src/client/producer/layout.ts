@@ -76,7 +76,6 @@ export class Layout {
       }
     }
     const batch = this.startBatch(this.laneFor(first, write.partition), drafts, write, 0);
-    batch.open = false;
     return batch.wholeReceipt();
   }
 

@@ -55,8 +55,8 @@ const FIELDS = ['key', 'value', 'headers', 'timestamp'];
 const RECORD_OVERHEAD_BYTES = 12;
 
 export function draftOf(record: RecordInput, nowMs: number): Draft {
-  // Any other fields are welcome beside a key or value, so that a consumed record can be passed on.
-  if (record?.value === undefined && record?.key === undefined) checkShape(record);
+  // A misspelt `value` would write a tombstone. Beside one, other fields pass, as a consumed record has them.
+  if (record?.value === undefined) checkShape(record);
   const { key = null, value = null, headers, timestamp = nowMs } = record;
   return {
     key: checkContent(key, 'key'),

@@ -1,0 +1,65 @@
+import test from 'ava';
+import type { Claims } from '../../src/broker/access/access.ts';
+import { FlotillaError } from '../../src/wire/errors.ts';
+import { type SimCluster, simulate } from '../sim/cluster.ts';
+import { fill, follow, numbered, refusal, Tap, texts } from './stories.ts';
+
+const LIFETIME_MS = 10_000;
+
+/** A token is the time at which it expires. */
+async function verify(token: string): Promise<Claims> {
+  if (!/^\d+$/.test(token)) throw new FlotillaError('UNAUTHENTICATED', 'the token is not valid');
+  return { expiresAtMs: Number(token), grants: [{ allow: ['read', 'write', 'admin'], topic: '*' }] };
+}
+
+function guarded(tell: (cluster: SimCluster, issue: () => string) => Promise<void>): Promise<void> {
+  return simulate({ nodes: 1, access: { verify } }, async (cluster) => {
+    const issue = (): string => String(Math.floor(cluster.world.wallMs) + LIFETIME_MS);
+    await (await cluster.connect({ token: issue })).topics.create('t');
+    await tell(cluster, issue);
+  });
+}
+
+for (const [timers, minimumTimerMs] of [['on time', 0], ['a minute late', 60_000]] as const) {
+  test(`a token function keeps a subscription and writes going on one connection, with timers ${timers}`, (t) =>
+    guarded(async (cluster, issue) => {
+      cluster.clientProcess.minimumTimerMs = minimumTimerMs;
+      const tap = new Tap(cluster);
+      const client = await tap.connect({ token: async () => issue() });
+      const { seen } = follow(await client.subscribe('t'));
+      for (const value of numbered(6)) await Promise.all([fill(client, [value]), cluster.world.sleep(7000)]);
+      t.deepEqual(texts(seen), numbered(6));
+      t.is(tap.dialled.length, 1);
+      t.is(tap.sent('subscribe').length === 1, minimumTimerMs === 0);
+    }));
+}
+
+test('without a way to renew it, an expired token ends the loop and refuses writes', (t) =>
+  guarded(async (cluster, issue) => {
+    const fixed = issue();
+    for (const client of [await cluster.connect({ token: fixed }), await cluster.connect({ token: () => fixed })].map((one) => ({ one, loop: one.subscribe('t').then(follow) }))) {
+      t.like(await (await client.loop).ended, { code: 'UNAUTHENTICATED' });
+      t.like(await refusal(client.one.produce('t', { value: '' })), { code: 'UNAUTHENTICATED', outcome: 'not-written' });
+    }
+  }));
+
+test('a token function that fails for a while only delays the subscription', (t) =>
+  guarded(async (cluster, issue) => {
+    let away = false;
+    const client = await cluster.connect({ token: () => (away ? Promise.reject(new Error('away')) : issue()) });
+    const { seen } = follow(await client.subscribe('t'));
+    away = true;
+    await cluster.world.sleep(2 * LIFETIME_MS);
+    away = false;
+    await fill(client, ['back']);
+    await cluster.world.until(() => seen.length === 1);
+    t.deepEqual(texts(seen), ['back']);
+  }));
+
+test('a bad token fails connect at once, and a missing one the first call', (t) =>
+  guarded(async (cluster) => {
+    const startedMs = cluster.world.nowMs;
+    t.like(await refusal(cluster.connect({ token: 'bad' })), { code: 'UNAUTHENTICATED', retryable: false });
+    t.like(await refusal((await cluster.connect()).produce('t', { value: '' })), { code: 'UNAUTHENTICATED' });
+    t.true(cluster.world.nowMs - startedMs < 1000);
+  }));
