@@ -5,7 +5,9 @@ import { registerCluster } from './commands/cluster.ts';
 import { registerConsume } from './commands/consume.ts';
 import { registerDev } from './commands/dev.ts';
 import { registerGroup } from './commands/group.ts';
+import { registerInspect } from './commands/inspect.ts';
 import { registerProduce } from './commands/produce.ts';
+import { registerRecover } from './commands/recover.ts';
 import { registerServe } from './commands/serve.ts';
 import { registerToken } from './commands/token.ts';
 import { registerTopic } from './commands/topic.ts';
@@ -22,6 +24,8 @@ const COMMANDS = [
   registerGroup,
   registerCluster,
   registerToken,
+  registerInspect,
+  registerRecover,
   registerBench,
 ];
 

@@ -15,6 +15,11 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+/** Resolves once standard output has taken the data: to false if its reader has left or it has failed. */
+export function writeOut(data: string | Uint8Array): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(data, (error) => resolve(!error)));
+}
+
 /** Prints `result` as JSON if that was asked for, and otherwise has `show` put it in words. */
 export function report<Result>(
   { json }: { json?: boolean },

@@ -42,7 +42,7 @@ export interface SeekGroupOptions extends Limits {
 export type RevokeOptions = Requests['revokeToken'] & Limits;
 
 abstract class Admin {
-  private readonly pool: Pool;
+  protected readonly pool: Pool;
 
   constructor(pool: Pool) {
     this.pool = pool;
@@ -125,8 +125,10 @@ export class Groups extends Admin {
 }
 
 export class Cluster extends Admin {
-  describe(options: Limits = {}): Promise<ClusterDescription> {
-    return this.call('describeCluster', {}, 'read', options);
+  async describe(options: Limits = {}): Promise<ClusterDescription> {
+    const description = await this.call('describeCluster', {}, 'read', options);
+    if (description.brokers.length > 0) this.pool.learn(description.brokers);
+    return description;
   }
 
   /** Totals and recent latencies of each broker that answers. */

@@ -5,6 +5,7 @@ export type { Header } from '../wire/records.ts';
 export type { Offsets, StartPosition } from '../wire/requests.ts';
 export type {
   BrokerDescription,
+  BrokerLoad,
   ClusterDescription,
   GroupDescription,
   GroupPartition,

@@ -1,13 +1,17 @@
 import test from 'ava';
 import { connectWith } from '../../src/client/connect.ts';
 import { socketUrl } from '../../src/client/transport/addresses.ts';
+import { ProtoServerCodec } from '../../src/wire/proto-server.ts';
+import { PROTO_PROTOCOL } from '../../src/wire/protocols.ts';
+import type { Request } from '../../src/wire/requests.ts';
 import { simulate } from '../sim/cluster.ts';
 import { fill, follow, numbered, refusal, stored, story, Tap, texts } from './stories.ts';
 
 test('an address may be bare, or an http or https URL', (t) => {
-  t.deepEqual(['a:1', '[::1]:2', 'http://a:1/', 'https://a/log', 'wss://a:443', 'ftp://a', 'a b'].map(socketUrl), [
-    'ws://a:1', 'ws://[::1]:2', 'ws://a:1', 'wss://a/log', 'wss://a', undefined, undefined,
-  ]);
+  t.deepEqual(
+    ['a:1', '[::1]:2', 'http://a:1/', 'https://a/log', 'wss://a:443', 'ftp://a', 'a b'].map(socketUrl),
+    ['ws://a:1', 'ws://[::1]:2', 'ws://a:1', 'wss://a/log', 'wss://a', undefined, undefined],
+  );
 });
 
 test('connect needs one live server, and otherwise names the cause', (t) =>
@@ -16,13 +20,16 @@ test('connect needs one live server, and otherwise names the cause', (t) =>
     const error = await refusal(cluster.connect({ servers: 'n1:1' }));
     t.like(error, { code: 'UNAVAILABLE', message: 'cannot reach ws://n1:1: connection refused' });
     t.like(await refusal(cluster.connect({ signal: AbortSignal.abort() })), { code: 'ABORTED' });
-    t.like(await refusal(connectWith(cluster.clientProcess.platform, { server: 'n1:7400' } as never)), { code: 'INVALID_REQUEST' });
+    t.like(await refusal(connectWith(cluster.clientProcess.platform, { server: 'n1:7400' } as never)), {
+      code: 'INVALID_REQUEST',
+    });
   }));
 
 test('from one address the library finds the leaders, and follows a change', (t) =>
   story({ topic: { partitions: 3 }, client: { servers: 'n1:7400' } }, async ({ client, cluster, tap }) => {
     const lastRoutes = async (): Promise<void> => {
-      for (const value of numbered(3)) await Promise.all([fill(client, [value], 3), cluster.world.sleep(100)]);
+      for (const value of numbered(3))
+        await Promise.all([fill(client, [value], 3), cluster.world.sleep(100)]);
       for (const { partition, url } of tap.sent('produce').slice(-3)) {
         t.is(url, cluster.leaderNow(cluster.groupOf('t', partition))?.url ?? '');
       }
@@ -49,18 +56,30 @@ test('one address is enough where the advertised ones cannot be reached, or may 
 
 test('an advertised address that leads to another cluster gets nothing but a ping', (t) =>
   simulate({ nodes: 1 }, async (cluster) => {
-    await cluster.addNode(2, {}).start();
+    const strayed = new Set<string>();
+    cluster.world
+      .machine('n2')
+      .boot()
+      .serveMessages('n2:7400', [PROTO_PROTOCOL], (socket) => {
+        const codec = new ProtoServerCodec();
+        const answer = (frame: string | Uint8Array): void => {
+          for (const { id, op } of codec.split(frame).map((incoming) => incoming.decode() as Request)) {
+            strayed.add(op);
+            codec.result(id, 'ping', { broker: 1, clusterId: 'another' });
+          }
+          for (const reply of codec.take()) socket.send(reply);
+        };
+        socket.listen({ message: answer, close: () => undefined });
+      });
     await cluster.node(1).stop();
     cluster.node(1).options = { ...cluster.node(1).options, url: 'ws://n2:7400' };
     await cluster.node(1).start();
-    const tap = new Tap(cluster);
-    const client = await tap.connect({ servers: 'n1:7400', token: 'secret' });
+    const client = await cluster.connect({ servers: 'n1:7400', token: 'secret' });
     await client.topics.create('t');
     await client.produce('t', { value: 'a' });
     cluster.node(1).crash();
     await refusal(client.produce('t', { value: 'b' }, { timeoutMs: 3000 }));
-    const strayed = tap.frames.filter(({ url }) => url === 'ws://n2:7400').flatMap(({ requests }) => requests.map(({ op }) => op));
-    t.deepEqual([...new Set(strayed)], ['ping']);
+    t.deepEqual([...strayed], ['ping']);
   }));
 
 test('writes leave a frozen leader within two and a half seconds', (t) =>
@@ -102,7 +121,8 @@ test('clients of a dead cluster back off, each at its own pace, and an idle one 
     leader.crash();
     const times = taps.map(() => new Set<number>());
     await cluster.world.until(() => {
-      for (const [at, tap] of taps.entries()) if (tap.dialled.length === 12) times[at]?.add(cluster.world.nowMs);
+      for (const [at, tap] of taps.entries())
+        if (tap.dialled.length === 12) times[at]?.add(cluster.world.nowMs);
       return taps.every((tap) => tap.dialled.length > 12);
     });
     const [first = 0, second = 0] = times.map((moments) => Math.min(...moments));

@@ -1,7 +1,7 @@
 import test from 'ava';
 import type { Claims } from '../../src/broker/access/access.ts';
 import { FlotillaError } from '../../src/wire/errors.ts';
-import { type SimCluster, simulate } from '../sim/cluster.ts';
+import { SimCluster } from '../sim/cluster.ts';
 import { fill, follow, numbered, refusal, Tap, texts } from './stories.ts';
 
 const LIFETIME_MS = 10_000;
@@ -13,14 +13,19 @@ async function verify(token: string): Promise<Claims> {
 }
 
 function guarded(tell: (cluster: SimCluster, issue: () => string) => Promise<void>): Promise<void> {
-  return simulate({ nodes: 1, access: { verify } }, async (cluster) => {
+  const cluster = new SimCluster({ nodes: 1, access: { verify } });
+  return cluster.world.run(async () => {
+    await cluster.node(1).start();
     const issue = (): string => String(Math.floor(cluster.world.wallMs) + LIFETIME_MS);
     await (await cluster.connect({ token: issue })).topics.create('t');
     await tell(cluster, issue);
   });
 }
 
-for (const [timers, minimumTimerMs] of [['on time', 0], ['a minute late', 60_000]] as const) {
+for (const [timers, minimumTimerMs] of [
+  ['on time', 0],
+  ['a minute late', 60_000],
+] as const) {
   test(`a token function keeps a subscription and writes going on one connection, with timers ${timers}`, (t) =>
     guarded(async (cluster, issue) => {
       cluster.clientProcess.minimumTimerMs = minimumTimerMs;
@@ -37,16 +42,23 @@ for (const [timers, minimumTimerMs] of [['on time', 0], ['a minute late', 60_000
 test('without a way to renew it, an expired token ends the loop and refuses writes', (t) =>
   guarded(async (cluster, issue) => {
     const fixed = issue();
-    for (const client of [await cluster.connect({ token: fixed }), await cluster.connect({ token: () => fixed })].map((one) => ({ one, loop: one.subscribe('t').then(follow) }))) {
-      t.like(await (await client.loop).ended, { code: 'UNAUTHENTICATED' });
-      t.like(await refusal(client.one.produce('t', { value: '' })), { code: 'UNAUTHENTICATED', outcome: 'not-written' });
+    const clients = await Promise.all([fixed, () => fixed].map((token) => cluster.connect({ token })));
+    const subscriptions = await Promise.all(clients.map((client) => client.subscribe('t')));
+    for (const { ended } of subscriptions.map(follow)) t.like(await ended, { code: 'UNAUTHENTICATED' });
+    for (const client of clients) {
+      t.like(await refusal(client.produce('t', { value: '' })), {
+        code: 'UNAUTHENTICATED',
+        outcome: 'not-written',
+      });
     }
   }));
 
 test('a token function that fails for a while only delays the subscription', (t) =>
   guarded(async (cluster, issue) => {
     let away = false;
-    const client = await cluster.connect({ token: () => (away ? Promise.reject(new Error('away')) : issue()) });
+    const client = await cluster.connect({
+      token: () => (away ? Promise.reject(new Error('away')) : issue()),
+    });
     const { seen } = follow(await client.subscribe('t'));
     away = true;
     await cluster.world.sleep(2 * LIFETIME_MS);

@@ -110,15 +110,20 @@ async function add(id: number, address: string, flags: AdminFlags): Promise<void
 }
 
 async function remove(client: Client, id: number, flags: AdminFlags & { wait: boolean }): Promise<void> {
+  // This teaches the client the other brokers' addresses, for when its own is the one that goes.
+  await client.cluster.describe(limits(flags));
   await client.cluster.remove(id, limits(flags));
   let progress = '';
   const departure = async (): Promise<void> => {
     for (;;) {
-      const { brokers, moving } = await client.cluster.describe(limits(flags, DRAIN_TIMEOUT_MS));
+      const { controller, brokers, moving } = await client.cluster.describe(limits(flags, DRAIN_TIMEOUT_MS));
       const broker = brokers.find((candidate) => candidate.id === id);
-      if (broker === undefined) return;
-      if (broker.state !== 'leaving') throw new Failure(`the removal of broker ${id} was called off`);
-      progress = `${counted(broker.replicas, 'replica')} left, ${moving} moving`;
+      // Without a controller, the answer is only what one node remembers.
+      if (controller !== null) {
+        if (broker === undefined) return;
+        if (broker.state !== 'leaving') throw new Failure(`the removal of broker ${id} was called off`);
+        progress = `${counted(broker.replicas, 'replica')} left, ${moving} moving`;
+      }
       await sleep(POLL_MS);
     }
   };
@@ -126,7 +131,7 @@ async function remove(client: Client, id: number, flags: AdminFlags & { wait: bo
   report(flags, {}, () =>
     say(
       flags.wait
-        ? `Removed broker ${id}. Its process can be stopped.`
+        ? `Removed broker ${id}. Its process stops by itself.`
         : `Broker ${id} is leaving: see \`flotilla cluster status\`.`,
     ),
   );

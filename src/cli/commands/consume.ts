@@ -7,7 +7,7 @@ import type {
   Subscription,
   TopicPosition,
 } from '../../client/api.ts';
-import { counted, say, withProgress } from '../output.ts';
+import { counted, say, withProgress, writeOut } from '../output.ts';
 import { PLACES, type Place, pair, place, repeated, separator, whole } from '../parse.ts';
 import { type ClientFlags, clientCommand, limits, withClient } from '../session.ts';
 import { interruption, whenAborted } from '../signals.ts';
@@ -84,8 +84,7 @@ async function copy(
   // A group commits a list when the loop asks for the next, by which time it has been written out.
   for await (const batch of subscription.batches()) {
     const records = batch.slice(0, count - tally.printed);
-    const failure = await new Promise((resolve) => process.stdout.write(render(records), resolve));
-    if (failure) return;
+    if (!(await writeOut(render(records)))) return;
     tally.printed += records.length;
     if (tally.printed < count) continue;
     if (flags.group !== undefined) await subscription.commit(records.at(-1) as ConsumedRecord, limits(flags));
