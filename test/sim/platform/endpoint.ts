@@ -66,6 +66,7 @@ export class Endpoint {
     } else {
       this.outbox.push(packet);
       this.bufferedBytes += packet.sizeBytes;
+      this.probe();
     }
   }
 
@@ -83,6 +84,7 @@ export class Endpoint {
     this.network.endpoints.delete(this);
     this.owner.endpoints.delete(this);
     if (told && this.peer && !this.peer.closed) this.putOnWire({ kind: 'end', closure: told, sizeBytes: 0 });
+    this.peer?.probe();
     this.owner.soon(() => this.reader?.close(closure));
   }
 
@@ -100,6 +102,11 @@ export class Endpoint {
         packet: { kind: 'data', chunks: [bytes], sizeBytes: bytes.length },
       });
     }
+  }
+
+  /** TCP keeps asking whether a full window has opened, and so finds out that the other end is gone. */
+  private probe(): void {
+    if (this.outbox.length > 0 && this.peer?.closed) this.putOnWire({ kind: 'ping', sizeBytes: 0 });
   }
 
   private transmit(packet: Packet): void {

@@ -56,7 +56,9 @@ export class SimNetwork {
     if (from !== to) this.blocked.set(from, (this.blocked.get(from) ?? new Set<Machine>()).add(to));
   }
 
+  /** Ends a `block` or `slow` of this direction. */
   unblock(from: Machine, to: Machine): void {
+    this.slowed.get(from)?.delete(to);
     this.blocked.get(from)?.delete(to);
     this.changed();
   }

@@ -171,7 +171,7 @@ export const FAULTS: Record<FaultKind, Fault> = {
     const links = between([strike.node.machine], peersOf(strike)).filter(() => strike.random.chance(0.6));
     for (const [from, to] of links) network.slow(from, to, [20, strike.random.pick([100, 600, 1500])]);
     strike.supervisor.inflict(undefined, strike.durationMs, () => {
-      for (const [from, to] of links) network.slow(from, to, network.latencyMs);
+      for (const [from, to] of links) network.unblock(from, to);
     });
   }),
   reset: now((strike) => strike.stage.world.network.reset(someConnections(strike))),

@@ -111,7 +111,7 @@ export class Operator {
       if (stage.members.length <= Math.max(3, stage.setup.nodeCount) || spare.length === 0) return;
       const node = random.pick(spare);
       stage.leaving.add(node);
-      this.supervisor.excuse(node, /is not in the cluster/);
+      this.supervisor.excuse(node, /is not in the cluster|was removed from the cluster/);
       if (!(await this.order('removeBroker', { broker: node.id }, undefined, 'UNSAFE')))
         stage.leaving.delete(node);
     });
