@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { registerBench } from './commands/bench.ts';
+import { registerBridge } from './commands/bridge.ts';
 import { registerCluster } from './commands/cluster.ts';
 import { registerConsume } from './commands/consume.ts';
 import { registerDev } from './commands/dev.ts';
@@ -24,6 +25,7 @@ const COMMANDS = [
   registerGroup,
   registerCluster,
   registerToken,
+  registerBridge,
   registerInspect,
   registerRecover,
   registerBench,

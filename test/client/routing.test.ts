@@ -74,6 +74,7 @@ test('an advertised address that leads to another cluster gets nothing but a pin
     await cluster.node(1).stop();
     cluster.node(1).options = { ...cluster.node(1).options, url: 'ws://n2:7400' };
     await cluster.node(1).start();
+    await cluster.world.sleep(1000);
     const client = await cluster.connect({ servers: 'n1:7400', token: 'secret' });
     await client.topics.create('t');
     await client.produce('t', { value: 'a' });

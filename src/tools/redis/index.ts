@@ -1,0 +1,3 @@
+export { exportTopic } from './export.ts';
+export { importStream } from './import.ts';
+export { type BridgeOptions, dialRedis } from './session.ts';
