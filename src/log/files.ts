@@ -54,8 +54,8 @@ function withoutPrefix(chunks: readonly Uint8Array[], prefixBytes: number): Uint
 }
 
 /** Grows a file by writing to it: unlike a hole, that claims the space and spares later syncs the metadata. */
-export async function fillTo(file: DiskFile, sizeBytes: number): Promise<void> {
-  let position = await file.size();
+export async function fillTo(file: DiskFile, from: number, sizeBytes: number): Promise<void> {
+  let position = from;
   const zeros = new Uint8Array(Math.max(0, Math.min(ZEROS_BYTES, sizeBytes - position)));
   for (; position < sizeBytes; position += zeros.length) {
     await writeFully(file, [zeros.subarray(0, sizeBytes - position)], position);

@@ -37,12 +37,15 @@ interface OpenFile {
   readonly handle: DiskFile;
 }
 
-/** Makes a file of at least that size durable. */
+/**
+ * Makes a file of at least that size durable, of which `syncedBytes` are known to be. The size of a file
+ * from an earlier life proves nothing: after a failed sync its zeros may be in the cache alone.
+ */
 export async function prepareJournalFile(shelf: Shelf, number: number, sizeBytes: number): Promise<OpenFile> {
   const { platform, layout } = shelf;
   const handle = await openOrCreate(platform.disk, layout.journalFile(number));
   try {
-    await fillTo(handle, sizeBytes);
+    await fillTo(handle, syncedBytes, Math.max(sizeBytes, await handle.size()));
     await Promise.all([
       syncFile(platform, handle, layout.journalFile(number)),
       syncDirectory(platform, layout.journal),
@@ -61,6 +64,8 @@ export class Journal {
   private readonly chain: number[];
   private readonly free: number[];
   private highestNumber: number;
+  /** The sizes of the files that this process has prepared. */
+  private readonly syncedBytes = new Map<number, number>();
   /** The next file, made ready while this one fills. Undefined inside if there was no room. */
   private spare: Promise<OpenFile | undefined> | undefined;
   private readonly shelf: Shelf;
@@ -92,6 +97,7 @@ export class Journal {
     this.free.push(...this.chain.splice(0, this.chain.indexOf(number)));
     const worthKeeping = Math.ceil(tuning.checkpointJournalBytes / tuning.journalFileBytes) + 1;
     for (const surplus of this.free.splice(worthKeeping)) {
+      this.syncedBytes.delete(surplus);
       await unlessMissing(platform.disk.unlink(layout.journalFile(surplus)));
     }
   }
@@ -143,7 +149,9 @@ export class Journal {
   private async prepare(sizeBytes: number): Promise<OpenFile> {
     const number = this.free.shift() ?? ++this.highestNumber;
     try {
-      return await prepareJournalFile(this.shelf, number, sizeBytes);
+      const prepared = await prepareJournalFile(this.shelf, number, sizeBytes, this.syncedBytes.get(number));
+      this.syncedBytes.set(number, prepared.file.sizeBytes);
+      return prepared;
     } catch (error) {
       this.free.push(number);
       throw error;

@@ -45,8 +45,8 @@ export class Space {
     const { layout, tuning } = this.shelf;
     return this.steps.run(async () => {
       if (this.reserved || this.full || this.freeBytes < tuning.freeFloorBytes + tuning.reserveBytes) return;
-      await withFile(openOrCreate(this.platform.disk, layout.reserve), (file) =>
-        fillTo(file, tuning.reserveBytes),
+      await withFile(openOrCreate(this.platform.disk, layout.reserve), async (file) =>
+        fillTo(file, await file.size(), tuning.reserveBytes),
       );
       this.reserved = true;
     });

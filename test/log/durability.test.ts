@@ -67,6 +67,19 @@ for (const { way, valueBytes, file } of WAYS) {
     }));
 }
 
+test('a spare journal file whose sync failed is filled again before it is used', (t) =>
+  withNode(NO_CHECKPOINTS, async (node) => {
+    node.disk.failNext('sync', 'EIO', /2\.journal$/);
+    void fill(node.log(), 10);
+    await node.world.until(() => !node.process.alive);
+    await node.start();
+    await fill(node.log(), 6);
+    const written = await entriesOf(node.log());
+    node.machine.losePower('none');
+    await node.start();
+    t.deepEqual(checksums(await entriesOf(node.log())), checksums(written));
+  }));
+
 test('a write that completes after its entries were replaced twice confirms nothing newer', (t) =>
   withNode({}, async (node) => {
     const log = node.log();

@@ -1,0 +1,50 @@
+import { readFileSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
+import test from 'ava';
+import { build } from 'esbuild';
+import { clientOf, stage, untilCount } from './browser.ts';
+
+const numbered = (from: number, to: number): string[] =>
+  Array.from({ length: to - from }, (_, at) => `${from + at}`);
+
+test('the library is one small module, and a bundler finds it by the package name with no shims', async (t) => {
+  const served = readFileSync('dist/public/flotilla.js');
+  t.notRegex(served.toString(), /\bimport\s*["({*]|\bnode:/);
+  t.true(gzipSync(served).length < 64 * 1024);
+  const stdin = { contents: "export { connect } from 'flotilla-log';", resolveDir: '.' };
+  const { warnings } = await build({ stdin, bundle: true, write: false, platform: 'browser', format: 'esm' });
+  t.deepEqual(warnings, []);
+});
+
+for (const tab of ['a visible tab', 'a hidden tab, whose timers take a minute']) {
+  test.serial(`in ${tab}, the example feed has no gap or repeat through a kill and a reload`, async (t) => {
+    const staged = await stage(t, { nodes: 3 });
+    const { cluster, page } = staged;
+    const client = await clientOf(t, staged);
+    if (tab.includes('hidden')) {
+      await page.addInitScript(`for (const name of ['setTimeout', 'setInterval']) {
+        const real = window[name];
+        window[name] = (callback, delayMs) => real(callback, Math.max(delayMs ?? 0, 60000));
+      }`);
+    }
+    const { partitions } = await client.topics.create('feed');
+    const leader = cluster.node(partitions[0]?.leader ?? 1);
+    const post = async (values: readonly string[]): Promise<void> => {
+      for (const value of values) await client.produce('feed', { value });
+    };
+    await page.goto(`${leader.httpUrl}/example.html`);
+    await page.getByLabel('Message').fill('0');
+    await page.getByRole('button', { name: 'Post' }).click();
+    await untilCount(page, '#feed li', 1);
+
+    await post(numbered(1, 20));
+    await Promise.all([post(numbered(20, 50)), cluster.kill(leader.id)]);
+    await untilCount(page, '#feed li', 50);
+    await cluster.start(leader.id);
+    await page.goto(`${leader.httpUrl}/icon.svg`);
+    await post(numbered(50, 80));
+    await page.goto(`${leader.httpUrl}/example.html`);
+    await untilCount(page, '#feed li', 80);
+    t.deepEqual((await page.locator('#feed li').allTextContents()).reverse(), numbered(0, 80));
+  });
+}
