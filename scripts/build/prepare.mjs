@@ -34,6 +34,8 @@ async function build() {
   for (const file of inputs.filter((path) => relative(root, path).includes(`${sep}generated${sep}`))) {
     cpSync(file, join(root, 'dist', relative(join(root, 'src'), file)));
   }
+  const { bundleBrowser } = await import('./browser.mjs');
+  await bundleBrowser();
   if (!compiled) process.exit(1);
   writeFileSync(stamp, '');
 }
