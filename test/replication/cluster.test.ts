@@ -120,6 +120,25 @@ test('a broker that nobody added is told the command', async (t) => {
   t.regex(error?.message ?? '', /flotilla cluster add 4 n4:7500/);
 });
 
+test('a newcomer with the id of a live broker halts, and displaces no link', async (t) => {
+  const fleet = await Fleet.start();
+  const epoch = fleet.node(1).host.linkEpoch(2);
+
+  const error = await haltOf(fleet, await fleet.boot(4, { nodeId: 2 }));
+
+  t.regex(error?.message ?? '', /Broker 2 is already running at n2:7500/);
+  t.is(fleet.node(1).host.linkEpoch(2), epoch);
+});
+
+test('a node that is wiped and back before anyone has missed it is let in', async (t) => {
+  const fleet = await Fleet.start();
+  fleet.world.network.blackHole(fleet.world.network.connections(fleet.machine(3)));
+  fleet.machine(3).losePower();
+  fleet.machine(3).disk.wipe();
+
+  await t.notThrowsAsync(admit(fleet, await fleet.boot(3), 4));
+});
+
 test('a joiner with the wrong secret is told so', async (t) => {
   const fleet = new Fleet({ size: 1 });
   await fleet.boot(1, { secret: Buffer.from('right') });

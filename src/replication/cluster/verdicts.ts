@@ -46,6 +46,7 @@ export class Verdicts {
       case RefusalReason.NOT_A_MEMBER:
         if (ours.founding) return this.removed(refusal.rosterVersion, ours, address);
         return this.graceIsOver() ? new ClusterError('NOT_ADDED', message) : undefined;
+      case RefusalReason.ID_TAKEN:
       case RefusalReason.UNAUTHENTICATED:
       case RefusalReason.INCOMPATIBLE:
         return !ours.founding && this.graceIsOver()

@@ -154,6 +154,12 @@ export class Mesh {
     const objection = this.gatekeeper.judge(theirs);
     if (objection) return objection;
     const { session } = this.links.get(theirs.nodeId) ?? {};
+    // Letting a mistyped id displace a live node would pass for a wipe. After a real one the old session soon ends.
+    if (session && session.hello.diskId !== theirs.diskId && (session.hello.founding || !theirs.founding)) {
+      const where = session.hello.address || 'another address';
+      const message = `Broker ${theirs.nodeId} is already running at ${where}. Give this node its own --id.`;
+      return refusal(RefusalReason.ID_TAKEN, message);
+    }
     if (session?.hello.bootId !== theirs.bootId || session.dialled === dialled) return undefined;
     // When two dials cross, both sides keep the lower node's. An older session is no crossing: the
     // peer has given it up, and we have yet to notice.
