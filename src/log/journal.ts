@@ -41,7 +41,12 @@ interface OpenFile {
  * Makes a file of at least that size durable, of which `syncedBytes` are known to be. The size of a file
  * from an earlier life proves nothing: after a failed sync its zeros may be in the cache alone.
  */
-export async function prepareJournalFile(shelf: Shelf, number: number, sizeBytes: number): Promise<OpenFile> {
+export async function prepareJournalFile(
+  shelf: Shelf,
+  number: number,
+  sizeBytes: number,
+  syncedBytes = 0,
+): Promise<OpenFile> {
   const { platform, layout } = shelf;
   const handle = await openOrCreate(platform.disk, layout.journalFile(number));
   try {
