@@ -7,7 +7,7 @@ import { Panel } from '../parts.tsx';
 import type { Reading } from './history.ts';
 
 const HEIGHT_PX = 140;
-const MIN_SPAN_MS = 60_000;
+const MIN_SPAN_MS = 30_000;
 
 export interface ChartKind {
   readonly title: string;

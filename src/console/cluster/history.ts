@@ -46,7 +46,7 @@ export function changesBetween(before: ClusterDescription, after: ClusterDescrip
     if (was?.alive === false && alive)
       changes.push({ tone: 'good', text: `Broker ${id} is up, and fetches what it missed.` });
     if (was && was.state !== state) changes.push({ tone: 'plain', text: `Broker ${id} is now ${state}.` });
-    if (was && leaders > was.leaders) gains.push(`broker ${id} now leads ${count(leaders)}`);
+    if (was && leaders > was.leaders) gains.push(`broker ${id} now leads ${counted(leaders, 'partition')}`);
   }
   for (const { id } of before.brokers.filter(
     (was) => !after.brokers.some((broker) => broker.id === was.id),

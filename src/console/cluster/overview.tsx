@@ -49,7 +49,9 @@ function BrokerCard({ broker, controller }: { broker: BrokerDescription; control
         <span class={`pill ${alive ? 'good' : 'bad'}`}>{alive ? standing : 'down'}</span>
       </header>
       <p class="quiet">{rack === null ? url : `${url}, rack ${rack}`}</p>
-      <meter max={Math.max(1, replicas)} value={leaders} />
+      <div class="share">
+        <div style={{ width: `${(100 * leaders) / Math.max(1, replicas)}%` }} />
+      </div>
       <p>
         Leads <strong>{count(leaders)}</strong> of its {counted(replicas, 'replica')}
       </p>

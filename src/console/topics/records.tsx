@@ -38,7 +38,7 @@ function Row({ record }: { record: ConsumedRecord }): VNode {
     <tr>
       <td class="numeric">{record.partition}</td>
       <td class="numeric">{record.offset}</td>
-      <td class="quiet">{instant(record.timestamp)}</td>
+      <td class="when quiet">{instant(record.timestamp)}</td>
       <td class="key">
         <Content content={record.key} />
       </td>
@@ -145,7 +145,7 @@ export function Records({ topic, partitionCount }: { topic: string; partitionCou
               <tr>
                 <th class="numeric">Partition</th>
                 <th class="numeric">Offset</th>
-                <th>Time (UTC)</th>
+                <th class="when">Time (UTC)</th>
                 <th>Key</th>
                 <th>Value</th>
               </tr>
