@@ -9,6 +9,7 @@ import { Broker } from '../broker/broker.ts';
 import { DataFolderError } from '../log/errors.ts';
 import { errnoOf } from '../platform/disk.ts';
 import { nodeBrokerPlatform } from '../platform/node/broker-platform.ts';
+import { keepHeapHeadroom } from '../platform/node/heap.ts';
 import { nodeNetwork } from '../platform/node/network.ts';
 import type { Logger } from '../platform/observe.ts';
 import type { BrokerPlatform } from '../platform/platform.ts';
@@ -39,6 +40,7 @@ export class NodeServer {
   private readonly logger: Logger;
   private readonly http: HttpListener;
   private readonly metrics: Metrics;
+  private readonly heapHeadroom = keepHeapHeadroom();
   private kafkaListener: Listener | undefined;
   private serving: (Serving & { readonly kafkaDoor: KafkaDoor }) | undefined;
   private restarting: Promise<void> | undefined;
@@ -112,6 +114,7 @@ export class NodeServer {
     this.kafkaListener?.close();
     this.http.close();
     this.metrics.close();
+    this.heapHeadroom.cancel();
     this.credentials.certificates?.close();
   }
 

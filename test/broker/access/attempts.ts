@@ -1,0 +1,114 @@
+// An attempt at every operation of both doors, on a topic and a group that the caller has no grant for.
+import type { Api } from '../../../src/api/kafka/codec/api.ts';
+import * as cluster from '../../../src/api/kafka/tables/cluster.ts';
+import * as groups from '../../../src/api/kafka/tables/groups.ts';
+import * as records from '../../../src/api/kafka/tables/records.ts';
+import * as topics from '../../../src/api/kafka/tables/topics.ts';
+import type { Op } from '../../../src/wire/requests.ts';
+import { batchOf } from '../../api/kafka/requests.ts';
+
+export const TOPIC = 'private-topic';
+export const GROUP = 'private-group';
+
+/**
+ * What a valid token with other grants gets. `open` needs no token at all. `harmless` is answered,
+ * or fails for another reason, and the answer must name neither the topic nor the group.
+ */
+export type Verdict = 'open' | 'forbidden' | 'harmless';
+
+const name = TOPIC;
+const topic = TOPIC;
+const group = GROUP;
+const subscription = 999;
+
+export const WEBSOCKET_ATTEMPTS: Readonly<Record<Op, readonly [Verdict, object]>> = {
+  auth: ['open', { token: 'none' }],
+  ping: ['open', {}],
+  initProducer: ['harmless', {}],
+  produce: ['forbidden', { topic, records: [{ value: 'x' }] }],
+  fetch: ['forbidden', { topic, partition: 0, offset: 0 }],
+  locateTopic: ['forbidden', { name }],
+  subscribe: ['forbidden', { topic }],
+  unsubscribe: ['harmless', { subscription }],
+  credit: ['harmless', { subscription, bytes: 1 }],
+  pause: ['harmless', { subscription }],
+  resume: ['harmless', { subscription }],
+  seek: ['harmless', { subscription, partition: 0, offset: 0 }],
+  commit: ['harmless', { subscription, partition: 0, next: 0 }],
+  release: ['harmless', { subscription, partition: 0 }],
+  createTopic: ['forbidden', { name: 'new' }],
+  alterTopic: ['forbidden', { name, partitions: 2 }],
+  trimTopic: ['forbidden', { name, partition: 0, before: 1 }],
+  listTopics: ['harmless', {}],
+  describeTopic: ['forbidden', { name }],
+  deleteTopic: ['forbidden', { name }],
+  listGroups: ['harmless', {}],
+  describeGroup: ['forbidden', { name: group }],
+  seekGroup: ['forbidden', { name: group, topic, to: 'start' }],
+  deleteGroup: ['forbidden', { name: group }],
+  describeCluster: ['forbidden', {}],
+  describeLoad: ['forbidden', {}],
+  alterCluster: ['forbidden', { config: { 'max.moves': '1' } }],
+  addBroker: ['forbidden', { broker: 2, address: '127.0.0.1:1' }],
+  removeBroker: ['forbidden', { broker: 1 }],
+  drainBroker: ['forbidden', { broker: 1 }],
+  undrainBroker: ['forbidden', { broker: 1 }],
+  revokeToken: ['forbidden', { subject: 'admin' }],
+};
+
+const at = (fields: object = {}): object[] => [{ name, partitions: [{ partition: 0, ...fields }] }];
+const TOPIC_RESOURCE = 2;
+const resources = [
+  { type: TOPIC_RESOURCE, name, names: null, settings: [{ name: 'retention.ms', value: '1' }] },
+];
+const member = { group, generation: 1, memberId: 'm' };
+const timeoutMs = 5_000;
+
+export const KAFKA_ATTEMPTS: readonly (readonly [Verdict, Api, object])[] = [
+  ['open', cluster.API_VERSIONS, {}],
+  ['open', cluster.SASL_HANDSHAKE, { mechanism: 'PLAIN' }],
+  ['open', cluster.SASL_AUTHENTICATE, {}],
+  ['forbidden', cluster.METADATA, { topics: [{ name }] }],
+  ['harmless', cluster.METADATA, { topics: null }],
+  ['harmless', cluster.DESCRIBE_CLUSTER, {}],
+  ['harmless', cluster.DESCRIBE_LOG_DIRS, { topics: null }],
+
+  ['forbidden', records.PRODUCE, { acks: -1, timeoutMs, topics: at({ batch: batchOf(['x']) }) }],
+  ['harmless', records.INIT_PRODUCER_ID, {}],
+  ['forbidden', records.FETCH, { maxBytes: 1_000, topics: at({ maxBytes: 1_000 }) }],
+  ['forbidden', records.LIST_OFFSETS, { topics: at({ timestamp: -1 }) }],
+  ['forbidden', records.OFFSET_FOR_LEADER_EPOCH, { topics: at({ epoch: 1 }) }],
+  ['forbidden', records.DELETE_RECORDS, { timeoutMs, topics: at({ before: 1 }) }],
+
+  ['forbidden', groups.FIND_COORDINATOR, { keys: [group] }],
+  [
+    'forbidden',
+    groups.JOIN_GROUP,
+    { group, sessionTimeoutMs: 10_000, protocolType: 'test', protocols: [{ name: 'range' }] },
+  ],
+  ['forbidden', groups.SYNC_GROUP, member],
+  ['forbidden', groups.HEARTBEAT, member],
+  ['forbidden', groups.LEAVE_GROUP, { group, members: [member] }],
+  ['forbidden', groups.OFFSET_COMMIT, { group, topics: at({ next: 0 }) }],
+  ['forbidden', groups.OFFSET_COMMIT, { group: 'own', topics: at({ next: 0 }) }],
+  ['forbidden', groups.OFFSET_FETCH, { groups: [{ group, topics: null }] }],
+  ['forbidden', groups.OFFSET_FETCH, { groups: [{ group: 'own', topics: [{ name, partitions: [0] }] }] }],
+  ['harmless', groups.OFFSET_FETCH, { groups: [{ group: 'own', topics: null }] }],
+  ['forbidden', groups.OFFSET_DELETE, { group, topics: at() }],
+  ['forbidden', groups.DESCRIBE_GROUPS, { groups: [group] }],
+  ['harmless', groups.LIST_GROUPS, {}],
+  ['forbidden', groups.DELETE_GROUPS, { groups: [group] }],
+
+  ['forbidden', topics.CREATE_TOPICS, { timeoutMs, topics: [{ name: 'new' }] }],
+  ['forbidden', topics.CREATE_TOPICS, { timeoutMs, topics: [{ name: 'new' }], validateOnly: true }],
+  ['forbidden', topics.DELETE_TOPICS, { timeoutMs, topics: [{ name }] }],
+  [
+    'forbidden',
+    topics.CREATE_PARTITIONS,
+    { timeoutMs, topics: [{ name, partitions: 2, assignments: null }] },
+  ],
+  ['forbidden', topics.DESCRIBE_CONFIGS, { resources }],
+  ['forbidden', topics.ALTER_CONFIGS, { resources }],
+  ['forbidden', topics.INCREMENTAL_ALTER_CONFIGS, { resources }],
+  ['forbidden', topics.INCREMENTAL_ALTER_CONFIGS, { resources, validateOnly: true }],
+];

@@ -1,0 +1,113 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdir } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import test from 'ava';
+import { WebSocketServer } from 'ws';
+import { formatAddress, parseAddress } from '../../src/platform/address.ts';
+import { deferred } from '../../src/platform/deferred.ts';
+import { nodeDisk } from '../../src/platform/node/disk.ts';
+import { acceptedSocket, dialNodeSocket } from '../../src/platform/node/message-socket.ts';
+import { listenOn, nodeNetwork } from '../../src/platform/node/network.ts';
+import type { ByteSocket, Closure } from '../../src/platform/sockets.ts';
+import { temporaryFolder } from '../server/fixtures.ts';
+
+const ignore = (): void => {};
+
+function closureOf(socket: ByteSocket): Promise<Closure> {
+  return new Promise((close) => socket.listen({ data: ignore, drain: ignore, close }));
+}
+
+test('addresses are read and written, in IPv6 too', (t) => {
+  for (const address of ['example.com:1', '[::1]:65535']) t.is(formatAddress(parseAddress(address)), address);
+  for (const address of ['7400', ':1', 'a:65536', '::1:1', 'ws://a:1'])
+    t.is(parseAddress(address), undefined);
+});
+
+test('a lock holds against a stopped process, and death releases it', async (t) => {
+  const folder = await temporaryFolder(t);
+  const script = `const { nodeDisk } = await import('./dist/platform/node/disk.js');
+    await nodeDisk.lock(process.argv[1]);
+    console.log('locked');
+    process.stdin.resume();`;
+  const holder = spawn(process.execPath, ['--input-type=module', '-e', script, folder]);
+  t.teardown(() => holder.kill('SIGKILL'));
+  await once(holder.stdout, 'data');
+  holder.kill('SIGSTOP');
+  await t.throwsAsync(nodeDisk.lock(folder), { code: 'EBUSY' });
+  holder.kill('SIGKILL');
+  await once(holder, 'exit');
+  await (await nodeDisk.lock(folder)).release();
+  t.deepEqual(await nodeDisk.list(folder), []);
+});
+
+test('of many that lock a deep folder at once, never two succeed', async (t) => {
+  const folder = join(await temporaryFolder(t), 'deep'.repeat(40));
+  await mkdir(folder);
+  const outcomes = await Promise.allSettled(Array.from({ length: 8 }, () => nodeDisk.lock(folder)));
+  const locks = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+  t.true(locks.length <= 1);
+  await locks[0]?.release();
+  const lock = await nodeDisk.lock(folder);
+  await t.throwsAsync(nodeDisk.lock(folder), { code: 'EBUSY' });
+  await lock.release();
+});
+
+test('a file closes after the calls that were made on it, and takes no more', async (t) => {
+  const file = await nodeDisk.open(join(await temporaryFolder(t), 'file'), 'create');
+  const written = file.write([Buffer.from('ab'), Buffer.from('c')], 0);
+  await file.close();
+  t.is(await written, 3);
+  await t.throwsAsync(file.sync(), { code: 'EBADF' });
+});
+
+test('a connection delivers all that was written before its end, and only a closed port is "refused"', async (t) => {
+  const network = nodeNetwork();
+  const done = deferred();
+  let receivedBytes = 0;
+  const data = (chunk: Uint8Array): void => {
+    receivedBytes += chunk.length;
+  };
+  const listener = await network.listen('127.0.0.1:0', (socket) =>
+    socket.listen({ data, drain: ignore, close: () => done.resolve() }),
+  );
+  const socket = network.dial(listener.address);
+  const closed = closureOf(socket);
+  socket.write([new Uint8Array(8 << 20), new Uint8Array(5)]);
+  socket.end();
+  await done.promise;
+  t.is(receivedBytes, (8 << 20) + 5);
+  t.like(await closed, { cause: 'closed' });
+
+  listener.close();
+  t.like(await closureOf(network.dial(listener.address)), { cause: 'refused' });
+  t.like(await closureOf(network.dial('no address')), { cause: 'failed' });
+});
+
+test('frames of every length class leave an accepted socket whole, and in order with its text', async (t) => {
+  const sizes = [0, 125, 126, 65_535, 65_536, 3 << 20];
+  const sockets = new WebSocketServer({ noServer: true });
+  const server = createServer().on('upgrade', (request, transport, head) =>
+    sockets.handleUpgrade(request, transport, head, (webSocket) => {
+      const socket = acceptedSocket(webSocket, transport as Socket);
+      for (const sizeBytes of sizes) {
+        socket.send([new Uint8Array(sizeBytes >> 1), new Uint8Array(sizeBytes - (sizeBytes >> 1))]);
+        socket.send('next');
+      }
+      socket.end(1001, 'done');
+    }),
+  );
+  t.teardown(() => server.close());
+  const socket = dialNodeSocket(`ws://${await listenOn(server, '127.0.0.1:0')}`, []);
+  const heard: unknown[] = [];
+  const closure = await new Promise((close) =>
+    socket.listen({ message: (data) => heard.push(typeof data === 'string' ? data : data.length), close }),
+  );
+  t.deepEqual(
+    heard,
+    sizes.flatMap((sizeBytes) => [sizeBytes, 'next']),
+  );
+  t.deepEqual(closure, { cause: 'closed', code: 1001, message: 'done' });
+});
