@@ -92,6 +92,7 @@ test('a topic is refused if it needs more brokers, more live ones, or more room 
   t.throws(() => alter(11), { code: 'LIMIT_EXCEEDED' });
   t.throws(() => alter(4), INVALID);
   for (const id of [2, 3]) cluster.hear(id, { alive: false });
+  t.throws(() => cluster.create('b', 6, 1), { code: 'LIMIT_EXCEEDED' });
   t.throws(() => cluster.create('b', 1, 3), { code: 'UNAVAILABLE' });
 });
 

@@ -1,5 +1,11 @@
 // What a decision may look at: the committed state, and what this node hears from the others.
-import { type Host, type Leadership, type NodeId, ROOT_GROUP } from '../../../replication/types.ts';
+import {
+  type Host,
+  type Leadership,
+  type Member,
+  type NodeId,
+  ROOT_GROUP,
+} from '../../../replication/types.ts';
 import { roleOf } from '../../group-ids.ts';
 import type { Layout, Site } from '../planner/model.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -48,26 +54,29 @@ export function systemReplicas(brokerCount: number): number {
 
 /** The planned voters that the group's leader counts as voters, and as caught up. */
 export function votersInSync(plan: Plan, leadership: Leadership): NodeId[] {
-  const arrived = plan.voters.filter(({ replicaId }) =>
-    leadership.voters.some((voter) => voter.replicaId === replicaId),
-  );
-  return nodesOf(arrived).filter((nodeId) => leadership.inSync.includes(nodeId));
+  return nodesOf(plan.voters.filter((voter) => votesInSync(voter, leadership)));
 }
 
 export function isInSync(plan: Plan, leadership: Leadership): boolean {
   return (
-    votersInSync(plan, leadership).length === plan.voters.length &&
+    plan.voters.every((voter) => votesInSync(voter, leadership)) &&
     plan.learners.every(({ nodeId }) => leadership.inSync.includes(nodeId))
   );
+}
+
+function votes({ replicaId }: Member, leadership: Leadership): boolean {
+  return leadership.voters.some((voter) => voter.replicaId === replicaId);
+}
+
+function votesInSync(member: Member, leadership: Leadership): boolean {
+  return leadership.inSync.includes(member.nodeId) && votes(member, leadership);
 }
 
 /** Whether the group's members have yet to become what the plan says, leaving out brokers that are down. */
 export function isMoving(plan: Plan, leadership: Leadership, sites: readonly Site[]): boolean {
   const isDown = (nodeId: NodeId): boolean =>
     sites.some((site) => site.id === nodeId && site.status === 'down');
-  const awaited = plan.voters.filter(
-    ({ replicaId }) => !leadership.voters.some((voter) => voter.replicaId === replicaId),
-  );
+  const awaited = plan.voters.filter((voter) => !votes(voter, leadership));
   if (awaited.length > 0) return !nodesOf(awaited).every(isDown);
   return plan.leaving.length > 0 || leadership.voters.length > plan.voters.length;
 }

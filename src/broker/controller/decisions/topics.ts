@@ -4,9 +4,11 @@ import { partitionGroupId } from '../../group-ids.ts';
 import { topicDeleted } from '../../topic-lookup.ts';
 import type { TopicCall } from '../generated/calls.js';
 import { placeGroups } from '../planner/place.ts';
+import { Tally } from '../planner/tally.ts';
 import { quote, withChanges } from '../settings.ts';
 import { foundingPlan, majorityOf } from '../state/plans.ts';
 import type { Change, Plan, TopicRecord } from '../state/records.ts';
+import type { ControllerTuning } from '../tuning.ts';
 import { type Situation, sitesOf } from './situation.ts';
 
 const DEFAULT_REPLICAS = 3;
@@ -92,16 +94,18 @@ function checkRoom({ state, tuning }: Situation, topic: TopicRecord, replicasBef
   }
   const added = topic.partitionCount * topic.replicaCount - replicasBefore;
   const held = state.brokers.reduce((sum, broker) => sum + state.replicaLoad.get(broker.id), 0);
-  if (added > 0 && held + added > brokers.length * tuning.maxReplicasPerBroker) {
-    throw new FlotillaError(
-      'LIMIT_EXCEEDED',
-      `${added} more replicas would pass the limit of ${tuning.maxReplicasPerBroker} partitions for each broker: add a broker or delete a topic`,
-    );
-  }
+  if (added > 0 && held + added > brokers.length * tuning.maxReplicasPerBroker) throw noRoom(tuning);
+}
+
+function noRoom({ maxReplicasPerBroker }: ControllerTuning): FlotillaError {
+  return new FlotillaError(
+    'LIMIT_EXCEEDED',
+    `that would take a broker past its limit of ${maxReplicasPerBroker} partitions: add a broker or delete a topic`,
+  );
 }
 
 function placePartitions(situation: Situation, topic: TopicRecord, first: number): Plan[] {
-  const { state } = situation;
+  const { state, tuning } = situation;
   if (first === topic.partitionCount) return [];
   const sites = sitesOf(situation).filter((site) => site.status !== 'leaving');
   const alive = sites.filter((site) => site.status !== 'down').length;
@@ -119,7 +123,14 @@ function placePartitions(situation: Situation, topic: TopicRecord, first: number
     replicaLoad,
     leaderLoad,
   };
-  return placeGroups(sites, groups).map((nodes, number) =>
+  const homes = placeGroups(sites, groups);
+  // The cluster as a whole has room, but racks and brokers that are down can crowd the rest.
+  const after = new Tally(replicaLoad);
+  for (const nodeId of homes.flat()) {
+    after.add(nodeId, 1);
+    if (after.get(nodeId) > tuning.maxReplicasPerBroker) throw noRoom(tuning);
+  }
+  return homes.map((nodes, number) =>
     foundingPlan(partitionGroupId(topic, first + number), state.homesOf(nodes)),
   );
 }

@@ -97,19 +97,27 @@ class ReplicaPlanner {
     for (const source of ascending.toReversed()) {
       for (const target of ascending) {
         if (total.get(source.id) - total.get(target.id) < 2) break;
-        const layout = lowest(
-          this.layouts.filter((candidate) => this.canMove(candidate, source, target)),
-          ({ family, nodes }) => [
-            -this.load.skew(family, source.id, target.id),
-            Number(nodes[0] === source.id),
-          ],
-        );
+        const layout = this.bestToMove(source, target);
         if (layout === undefined) continue;
         this.move(layout, this.homesOf(layout).with(layout.nodes.indexOf(source.id), target));
         return true;
       }
     }
     return false;
+  }
+
+  /** From the family that is most lopsided between the two, and if possible not one that `source` leads. */
+  private bestToMove(source: Site, target: Site): Layout | undefined {
+    let best: Layout | undefined;
+    let bestGain = Number.NEGATIVE_INFINITY;
+    for (const layout of this.layouts) {
+      const gain =
+        2 * this.load.skew(layout.family, source.id, target.id) - Number(layout.nodes[0] === source.id);
+      if (gain <= bestGain || !this.canMove(layout, source, target)) continue;
+      best = layout;
+      bestGain = gain;
+    }
+    return best;
   }
 
   private canMove(layout: Layout, source: Site, target: Site): boolean {
