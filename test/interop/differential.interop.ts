@@ -19,12 +19,7 @@ function answersOf(t: ExecutionContext, address: string): Promise<Answers> {
 
 test.serial('a real Kafka broker gives the recorded answers to the script', async (t) => {
   const answers = await answersOf(t, await startKafka(t));
-  if (process.env.FLOTILLA_RECORD === '1') {
-    const lines = Object.entries(answers).map(
-      ([step, answer]) => `${JSON.stringify(step)}: ${JSON.stringify(answer)}`,
-    );
-    await writeFile(RECORDING, `{\n${lines.join(',\n')}\n}\n`);
-  }
+  if (process.env.FLOTILLA_RECORD === '1') await writeFile(RECORDING, JSON.stringify(answers));
   t.deepEqual(answers, kafkaAnswers());
 });
 

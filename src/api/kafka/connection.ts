@@ -3,7 +3,7 @@
 // requests alone overlap: they start in order, replicate together, and are answered in order.
 import type { Broker } from '../../broker/broker.ts';
 import type { Session } from '../../broker/session.ts';
-import type { Timer } from '../../platform/clock.ts';
+import { nextTurn, type Timer } from '../../platform/clock.ts';
 import { Queue } from '../../platform/queue.ts';
 import type { ByteSocket } from '../../platform/sockets.ts';
 import { readInt16 } from '../../wire/batch.ts';
@@ -23,7 +23,7 @@ import { PRODUCE } from './tables/records.ts';
 
 const MIB = 1024 * 1024;
 
-export const CONNECTION_LIMITS = {
+const CONNECTION_LIMITS = {
   requestBytesBeforeSignIn: 64 * 1024,
   requestsInFlight: 1024,
   bytesInFlight: 16 * MIB,
@@ -74,6 +74,7 @@ export class KafkaConnection implements TurnTaker {
   private activeSinceCheck = false;
 
   private paused = false;
+  private givingWay = false;
   /** `draining`: the client has gone, but writes that it sent without wanting a reply still count. */
   private stage: 'open' | 'draining' | 'closed' = 'open';
 
@@ -158,7 +159,7 @@ export class KafkaConnection implements TurnTaker {
     const limits = CONNECTION_LIMITS;
     const busy = this.slots.length >= limits.requestsInFlight || this.bytesInFlight >= limits.bytesInFlight;
     const unread = this.stage === 'open' && this.socket.bufferedBytes > limits.unsentBytes;
-    if (busy || unread || this.slots.at(0)?.overlaps === false) return 'blocked';
+    if (busy || unread || this.givingWay || this.slots.at(0)?.overlaps === false) return 'blocked';
     this.next ??= this.frames.next(this.session.signedIn ? MAX_FRAME_BYTES : limits.requestBytesBeforeSignIn);
     const frame = this.next;
     if (frame === undefined) return 'starved';
@@ -225,7 +226,14 @@ export class KafkaConnection implements TurnTaker {
     const hangUp = (reason: string): void => {
       slot.hangUp = reason;
     };
-    return { broker, session, options, sasl, version, clientId, host: this.socket.remoteAddress, hangUp };
+    const giveWay = async (): Promise<void> => {
+      this.givingWay = true;
+      await nextTurn(broker.platform.clock);
+      this.givingWay = false;
+      this.door.turns.flushSoon(this);
+    };
+    const host = this.socket.remoteAddress;
+    return { broker, session, options, sasl, version, clientId, host, hangUp, giveWay };
   }
 
   private check(first: boolean): void {

@@ -8,14 +8,13 @@ import type { Broker } from '../../broker/broker.ts';
 import type { ByteSocket } from '../../platform/sockets.ts';
 import { Turns } from '../websocket/turns.ts';
 import { type DoorContext, KafkaConnection } from './connection.ts';
-import type { KafkaOptions } from './exchange.ts';
+import { type KafkaOptions, TURN_MS } from './exchange.ts';
 
 export type { KafkaOptions };
 
 const MAX_KAFKA_CONNECTIONS = 20_000;
 /** For all connections together. Beyond it, those that hold the most are closed. */
 const MAX_HELD_BYTES = 1024 * 1024 * 1024;
-const TURN_MS = 10;
 
 export class KafkaDoor {
   private readonly broker: Broker;

@@ -4,6 +4,9 @@ import { DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS } from '../../wire/limits.ts';
 import type { Api, RequestOf, ResponseOf } from './codec/api.ts';
 import type { SaslState } from './handlers/sasl.ts';
 
+/** How long the door works before it lets the rest of the node run. */
+export const TURN_MS = 10;
+
 export interface KafkaOptions {
   /** Create a topic when a client that allows it asks for its metadata. */
   readonly autoCreateTopics?: boolean;
@@ -22,6 +25,8 @@ export interface Exchange {
   readonly host: string;
   /** Ends the connection once this request's reply, if it has one, is sent. */
   hangUp(reason: string): void;
+  /** Lets the rest of the node run. No later request of this connection starts meanwhile. */
+  giveWay(): Promise<void>;
 }
 
 /** Resolves to undefined for a request that takes no reply. */

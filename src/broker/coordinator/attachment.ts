@@ -104,11 +104,12 @@ export class Attachment implements GroupMember {
   private show(view: View): void {
     const epochs = new Map(view.holdings.map(({ partition, epoch }) => [partition, epoch]));
     this.version = view.version;
+    // Or the subscription could end between a partition that goes and one that comes.
+    if (!this.closed) this.feed.setSettled(false);
     for (const [partition, tenure] of this.tenures) {
       if (epochs.get(partition) !== tenure.epoch) this.lose(partition, tenure);
     }
-    // A partition that arrives may be the last thing that keeps the subscription from ending.
-    if (!this.closed) this.feed.setSettled(false);
+
     for (const holding of view.holdings) this.hold(holding, view === this.seating.view);
     if (!this.closed) this.feed.setSettled(view.settled);
   }

@@ -3,7 +3,7 @@ import type { Deadline } from '../deadline.ts';
 import type { Catalog, PartitionDirectory, Topic } from '../services.ts';
 import { CONSUMER_PROTOCOL_TYPE, readTopics, type TopicPartitions } from './consumer-protocol.ts';
 import type { ClassicMember, ClassicState } from './generated/coordinator.js';
-import { type Group, nativeMembers } from './state.ts';
+import { type Group, nativeMembers, positionOf } from './state.ts';
 
 /** How long a partition without a leader may hold a description up. */
 const SURVEY_MS = 2000;
@@ -62,9 +62,9 @@ export async function describeGroup(
     const owners = new Map(
       shares.flatMap(({ id, topics }) => topics.get(topic.name)?.map((at) => [at, id]) ?? []),
     );
-    const offsets = group.topics.get(topic.id)?.offsets;
+
     return (await sources.partitions.survey(topic, surveyBy)).map((bounds, partition) => {
-      const committed = offsets?.get(partition)?.next ?? null;
+      const committed = positionOf(group.topics.get(topic.id), partition) ?? null;
       const end = bounds?.end ?? null;
       const lag = committed === null || end === null ? null : Math.max(0, end - committed);
       return { topic: topic.name, partition, committed, end, lag, member: owners.get(partition) ?? null };

@@ -8,7 +8,7 @@ import {
   type TopicPlanInput,
   type ViewInput,
 } from './generated/coordinator.js';
-import type { Group, GroupTopic } from './state.ts';
+import { type Group, type GroupTopic, positionOf } from './state.ts';
 import type { LeaderTerm } from './term.ts';
 
 interface Presence {
@@ -163,7 +163,7 @@ export function viewOf(topic: GroupTopic, seat: Seat): ViewInput {
         partition,
         epoch,
         revoking,
-        offset: Math.max(0, topic.offsets.get(partition)?.next ?? 0),
+        offset: positionOf(topic, partition),
       });
     }
     if (target === seat.memberId && revoking) settled = false;

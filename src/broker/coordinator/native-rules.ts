@@ -8,7 +8,7 @@
 import type { Entry } from '../../replication/types.ts';
 import type { FlotillaError } from '../../wire/errors.ts';
 import type { Evict, Join, Plan, Progress, SeatReference, Slot } from './generated/coordinator.js';
-import { type GroupTopic, groupInUse, type ShardState } from './state.ts';
+import { type GroupTopic, groupInUse, positionOf, type ShardState } from './state.ts';
 
 /** Answers with the partitions that lack a starting position. If there are any, nothing changes. */
 export function applyJoin(state: ShardState, join: Join, entry: Entry): number[] | FlotillaError {
@@ -22,7 +22,9 @@ export function applyJoin(state: ShardState, join: Join, entry: Entry): number[]
   const starts = new Map(join.starts.map((start) => [start.partition, start.next]));
   // Partitions that are added under live members are read from their start, whatever `from` says.
   const positioned = known !== undefined && known.seats.size > 0 ? 0 : join.partitionCount;
-  const lacking = Array.from({ length: positioned }, (_, at) => at).filter((at) => !known?.offsets.has(at));
+  const lacking = Array.from({ length: positioned }, (_, at) => at).filter(
+    (at) => positionOf(known, at) === undefined,
+  );
   if (lacking.some((partition) => !starts.has(partition))) return lacking;
 
   const group = state.ensureGroup(name);
@@ -119,7 +121,7 @@ export function applyEvict(state: ShardState, evict: Evict, entry: Entry): void 
 
 function addSlots(topic: GroupTopic, partitionCount: number, entry: Entry): void {
   for (let partition = topic.slots.length; partition < partitionCount; partition++) {
-    if (!topic.offsets.has(partition)) commit(topic, partition, 0, entry);
+    if (positionOf(topic, partition) === undefined) commit(topic, partition, 0, entry);
     topic.slots.push({ owner: '', target: '', epoch: 0, revoking: false });
   }
 }

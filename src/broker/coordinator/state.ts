@@ -115,6 +115,12 @@ export function groupFrom(record: GroupRecord): Group {
   return { name: record.name, topics: new Map(topics), classic: record.classic ?? NO_CLASSIC_STATE };
 }
 
+/** A Kafka client may commit a negative offset, to mean none. */
+export function positionOf(topic: GroupTopic | undefined, partition: number): number | undefined {
+  const next = topic?.offsets.get(partition)?.next ?? -1;
+  return next < 0 ? undefined : next;
+}
+
 /** The topics that each native member subscribes to. */
 export function nativeMembers(group: Group): Map<string, GroupTopic[]> {
   const members = new Map<string, GroupTopic[]>();

@@ -60,6 +60,8 @@ export async function fetchFromLeaders(
 
   const gathering = new Gathering(context, live, Math.min(request.maxBytes, MAX_FETCH_BYTES));
   for (;;) {
+    // The token may have run out, or been revoked, during the wait.
+    call.session.access.check([{ on: 'session' }], false);
     await gathering.read();
     // A refusal goes out at once, as the client has something to do about it.
     if (live.length < cursors.length || live.some((cursor) => cursor.refusal)) break;

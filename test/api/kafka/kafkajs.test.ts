@@ -1,9 +1,13 @@
 import anyTest, { type ExecutionContext, type TestFn } from 'ava';
 import kafkajs, { type Admin, type Consumer, type KafkaMessage, type Producer } from 'kafkajs';
+import { PRODUCE } from '../../../src/api/kafka/tables/records.ts';
 import { partitionFor } from '../../../src/index.ts';
 import { deferred } from '../../../src/platform/deferred.ts';
+import { nodeNetwork } from '../../../src/platform/node/network.ts';
 import { numbered } from '../../broker/stories.ts';
+import { KafkaClient } from './client.ts';
 import { type RealCluster, realCluster } from './real-cluster.ts';
+import { batchOf, only } from './requests.ts';
 
 const { CompressionTypes, ConfigResourceTypes, Kafka, logLevel, Partitioners } = kafkajs;
 type Context = RealCluster & { kafka: kafkajs.Kafka; admin: Admin; producer: Producer };
@@ -131,6 +135,25 @@ test.serial('topics, settings, offsets and groups are administered', async (t) =
     await t.throwsAsync(client.topics.describe('doomed'), { code: 'TOPIC_NOT_FOUND' });
     await t.throwsAsync(client.groups.describe('parked'), { code: 'GROUP_NOT_FOUND' });
   });
+});
+
+test.serial('pipelined requests that take the broker many turns to check keep their order', async (t) => {
+  await create(t, 'heavy');
+  const leader = (await t.context.admin.fetchTopicMetadata({ topics: ['heavy'] })).topics[0]?.partitions[0]
+    ?.leader;
+  const client = new KafkaClient(nodeNetwork(), t.context.cluster.node(leader ?? 0).kafkaAddress ?? '');
+  t.teardown(() => client.socket.close());
+  const batch = batchOf(['x'.repeat(4_000_000)], { gzip: true });
+  const request = {
+    acks: -1,
+    timeoutMs: 60_000,
+    topics: [{ name: 'heavy', partitions: Array(10).fill({ batch }) }],
+  };
+  const replies = await Promise.all([client.request(PRODUCE, request), client.request(PRODUCE, request)]);
+  t.deepEqual(
+    replies.flatMap(({ topics }) => only(topics).partitions.map(({ offset }) => String(offset))),
+    numbered(20),
+  );
 });
 
 test.serial('a transactional producer is refused', async (t) => {

@@ -84,7 +84,7 @@ test('a garbled request of any API is answered or costs its own connection, and 
 test('a request with more elements than the limit is refused before they are made', (t) =>
   simulateKafka({ nodes: 1 }, async (cluster) => {
     await t.throwsAsync(
-      cluster.kafka().request(DESCRIBE_GROUPS, { groups: Array(250_001).fill('') }),
+      cluster.kafka().request(DESCRIBE_GROUPS, { groups: Array(50_001).fill('') }),
       hangsUp,
     );
   }));

@@ -3,8 +3,8 @@ import type { InputOf, ValueOf } from '../../../src/api/kafka/codec/fields.ts';
 import { JOIN_GROUP, OFFSET_COMMIT, OFFSET_FETCH } from '../../../src/api/kafka/tables/groups.ts';
 import { FETCH, LIST_OFFSETS, PRODUCE } from '../../../src/api/kafka/tables/records.ts';
 import { nodeByteTools } from '../../../src/platform/node/bytes.ts';
-import { type BatchProducer, statedBatchBytes } from '../../../src/wire/batch.ts';
-import { packBatch } from '../../../src/wire/batch-builder.ts';
+import { statedBatchBytes } from '../../../src/wire/batch.ts';
+import { type PackOptions, packBatch } from '../../../src/wire/batch-builder.ts';
 import { unpackBatch } from '../../../src/wire/batch-reader.ts';
 import type { KafkaClient } from './client.ts';
 
@@ -28,7 +28,7 @@ export function only<Item>(items: readonly Item[]): Item {
 
 export function batchOf(
   values: readonly string[],
-  options: BatchProducer & { nowMs?: number; key?: string } = {},
+  options: Partial<PackOptions> & { key?: string } = {},
 ): Uint8Array {
   const key = options.key === undefined ? null : utf8(options.key);
   const records = values.map((value) => ({ key, value: utf8(value), headers: [] }));

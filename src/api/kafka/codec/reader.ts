@@ -2,7 +2,7 @@ import { readInt16, readInt32, readInt64 } from '../../../wire/batch.ts';
 import { decodeText } from '../../../wire/text.ts';
 
 /** Over all of a message's arrays. An element of one byte on the wire is an object in memory. */
-export const MAX_ELEMENTS = 250_000;
+const MAX_ELEMENTS = 50_000;
 
 /** The bytes are not a request that this door serves. It costs their connection and nothing else. */
 export class ProtocolError extends Error {

@@ -9,7 +9,7 @@ import {
 } from '../../../wire/batch.ts';
 import type { RequestOf } from '../codec/api.ts';
 import { ADMIN_ERRORS, ERRORS, type Failure, failing, failure, PRODUCE_ERRORS, refuse } from '../errors.ts';
-import { answerEach, type Exchange, type Handler, patienceFor } from '../exchange.ts';
+import { answerEach, type Exchange, type Handler, patienceFor, TURN_MS } from '../exchange.ts';
 import type { INIT_PRODUCER_ID, PRODUCE } from '../tables/records.ts';
 
 export const NO_TRANSACTIONS = 'Flotilla does not support transactions: remove transactional.id';
@@ -17,12 +17,20 @@ const FIRST_VERSION_WITH_ZSTD = 7;
 
 type Answer = Failure | { readonly offset: number; readonly start: number };
 
-/** Every batch is on its way before this first waits, so a connection's writes keep their order. */
+/** Every batch is on its way before the next request starts, so a connection's writes keep their order. */
 export const produce: Handler<typeof PRODUCE> = async (request, exchange) => {
+  const { clock } = exchange.broker.platform;
   const writes: (Answer | Promise<Answer>)[] = [];
+  let turnEndsMs = clock.monotonicMs() + TURN_MS;
   for (const { name, partitions } of request.topics) {
-    for (const { partition, batch } of partitions)
+    for (const { partition, batch } of partitions) {
+      // Each batch is expanded to be checked, and one request may hold thousands.
+      if (clock.monotonicMs() > turnEndsMs) {
+        await exchange.giveWay();
+        turnEndsMs = clock.monotonicMs() + TURN_MS;
+      }
       writes.push(write(request, name, partition, batch, exchange));
+    }
   }
   const answers = await Promise.all(writes);
   if (request.acks !== 0) return { topics: answerEach(request.topics, answers) };
@@ -33,15 +41,13 @@ export const produce: Handler<typeof PRODUCE> = async (request, exchange) => {
 
 export const initProducerId: Handler<typeof INIT_PRODUCER_ID> = async ({ transactionalId }, { session }) => {
   if (transactionalId !== null) return refuse('TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
-  return session
-    .call('initProducer', {})
-    .catch(
-      failing({
-        ...ADMIN_ERRORS,
-        FORBIDDEN: 'CLUSTER_AUTHORIZATION_FAILED',
-        retryable: 'COORDINATOR_LOAD_IN_PROGRESS',
-      }),
-    );
+  return session.call('initProducer', {}).catch(
+    failing({
+      ...ADMIN_ERRORS,
+      FORBIDDEN: 'CLUSTER_AUTHORIZATION_FAILED',
+      retryable: 'COORDINATOR_LOAD_IN_PROGRESS',
+    }),
+  );
 };
 
 function write(

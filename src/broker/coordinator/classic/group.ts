@@ -27,6 +27,8 @@ import {
 } from './protocol.ts';
 import { type Member, Roster, recordFor, turnAway } from './roster.ts';
 
+const MIN_REBALANCE_TIMEOUT_MS = 100;
+
 export class ClassicGroup {
   phase: Phase = 'Empty';
   /** Why it takes no more requests, once it is abandoned. */
@@ -284,7 +286,10 @@ export class ClassicGroup {
   }
 
   private rebalanceTimeoutMs(): number {
-    return Math.max(0, ...this.roster.all().map(({ record }) => record.rebalanceTimeoutMs));
+    return Math.max(
+      MIN_REBALANCE_TIMEOUT_MS,
+      ...this.roster.all().map(({ record }) => record.rebalanceTimeoutMs),
+    );
   }
 
   private save(command: CommandInput, saved?: () => void): void {

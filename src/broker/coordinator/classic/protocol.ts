@@ -58,6 +58,9 @@ export interface SyncAnswer {
   readonly assignment?: Uint8Array;
 }
 
+/** Even an empty protocol takes memory. */
+const OVERHEAD_BYTES = 64;
+
 type Offer = readonly ClassicProtocol[];
 
 /** The names that every offer has. */
@@ -92,5 +95,5 @@ export function metadataFor(offer: Offer, protocol: string): Uint8Array {
 }
 
 export function offerBytes(offer: Offer): number {
-  return offer.reduce((sum, { name, metadata }) => sum + name.length + metadata.length, 0);
+  return offer.reduce((sum, { name, metadata }) => sum + OVERHEAD_BYTES + name.length + metadata.length, 0);
 }
