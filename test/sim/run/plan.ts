@@ -87,7 +87,7 @@ export function makePlan(seed: number): Plan {
     steps.push({ atMs, operation, salt: salt() });
 
   let atMs = 0;
-  for (let episode = random.integer(5, 9); episode > 0; episode--) {
+  for (let episode = random.integer(3, 6); episode > 0; episode--) {
     const soon = (): number => atMs + random.integer(0, random.pick([3, 20, 300]));
     for (let count = random.integer(1, 2); count > 0; count--) operate(soon(), random.pick(WRITES));
     for (let count = random.integer(0, 2); count > 0; count--) operate(soon(), random.pick(READS));

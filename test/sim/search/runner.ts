@@ -21,7 +21,7 @@ export class Runner {
 
   run(plan: Plan, verbose = false): Promise<Report> {
     // A run's garbage is short-lived, and helper threads would only compete with the other workers.
-    const execArgv = ['--min-semi-space-size=64', '--single-threaded-gc', ...this.nodeOptions];
+    const execArgv = ['--min-semi-space-size=16', '--single-threaded-gc', ...this.nodeOptions];
     const child = this.child ?? fork(this.workerPath, { execArgv, serialization: 'advanced' });
     this.child = child;
     return new Promise((resolve) => {
