@@ -76,6 +76,9 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
     const cluster = await startCluster({
       nodeArgs: profilePath ? ['--cpu-prof', `--cpu-prof-dir=${profilePath}`] : [],
     });
+    // An interrupted run would leave gigabytes behind.
+    const abandon = (): void => void cluster.close().then(() => process.exit(1));
+    process.once('SIGINT', abandon).once('SIGTERM', abandon);
     let client: Client | undefined;
     try {
       client = await connect({ servers: cluster.servers });
@@ -88,6 +91,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
       // Node writes a profile only when it exits by itself.
       if (profilePath) await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));
       await cluster.close();
+      process.off('SIGINT', abandon).off('SIGTERM', abandon);
     }
   };
 }
