@@ -1,0 +1,21 @@
+import test from 'ava';
+import { clusterFor } from '../e2e/membership/operator.ts';
+import { flotilla, Job, ROOT } from '../cli/shell.ts';
+
+test('the examples do what they say, also when run again', async (t) => {
+  const { servers } = await clusterFor(t, { nodes: 1 });
+  const run = (name: string): Promise<string> =>
+    new Job(t, [process.execPath, `examples/${name}.mjs`], { cwd: ROOT, env: { FLOTILLA_SERVERS: servers.join() } }).output();
+
+  for (let round = 0; round < 2; round++) {
+    t.deepEqual((await run('orders')).trim().split('\n').sort(), [
+      'fraud: flagged bo',
+      'payments: charged ada 1200 for cups',
+      'payments: charged ada 450 for tea',
+      'payments: charged bo 90000000 for yacht',
+      'payments: set aside an order from cy',
+    ]);
+    t.is(await run('ledger'), '1 of 2 racing transfers went through; ada has 0\n');
+  }
+  t.is(await flotilla(t, servers, 'consume shop.orders.dead -e').output(), '{"item": "cut sho\n'.repeat(2));
+});

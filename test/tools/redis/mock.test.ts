@@ -1,0 +1,42 @@
+import { randomUUID } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import RedisMock from 'ioredis-mock';
+import { connect } from '../../../src/index.ts';
+import { exportTopic, importStream } from '../../../src/tools/redis/index.ts';
+import { tellStories } from './stories.ts';
+
+tellStories(async (t) => {
+  const host = randomUUID();
+  let boot = 0;
+
+  // The mock has no socket to lose, so a connection from before a crash is made to fail.
+  const dial = async (): Promise<Redis> => {
+    const dialledIn = boot;
+    return new Proxy(new RedisMock({ host }) as Redis, {
+      get(redis, name) {
+        if (dialledIn !== boot && name !== 'disconnect') throw new Error('Connection is closed.');
+        return Reflect.get(redis, name);
+      },
+    });
+  };
+
+  return {
+    dial,
+    async crash() {
+      boot++;
+    },
+    async follow(servers, direction, name) {
+      const client = await connect(servers);
+      const stop = new AbortController();
+      const options = { dial, signal: stop.signal, topic: name, stream: name, hash: name };
+      const running = (direction === 'import' ? importStream : exportTopic)(client, options);
+      // With its client gone at once, the bridge never learns what became of the write in hand.
+      const kill = async (): Promise<void> => {
+        stop.abort();
+        await Promise.all([client.close({ timeoutMs: 0 }), running]);
+      };
+      t.teardown(kill);
+      return kill;
+    },
+  };
+});
