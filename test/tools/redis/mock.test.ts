@@ -15,7 +15,8 @@ tellStories(async (t) => {
     return new Proxy(new RedisMock({ host }) as Redis, {
       get(redis, name) {
         if (dialledIn !== boot && name !== 'disconnect') throw new Error('Connection is closed.');
-        return Reflect.get(redis, name);
+        const member = Reflect.get(redis, name);
+        return typeof member === 'function' ? member.bind(redis) : member;
       },
     });
   };
