@@ -1,10 +1,10 @@
 // A replica's vote and log belong to one disk and one id. These stories try to make them outlive either.
 import test from 'ava';
-import { peerAddress, simulate } from '../../sim/cluster.ts';
-import { admin, counts, groupsOn, grow, Orders, rest, retire, status, TOPIC } from './steps.ts';
+import { peerAddress } from '../../sim/cluster.ts';
+import { admin, counts, groupsOn, grow, Orders, rest, retire, status, story, TOPIC } from './steps.ts';
 
 test('each node in turn is wiped, and comes back with new replicas that hold everything', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
     for (const node of cluster.nodes) {
       node.wipe();
@@ -17,7 +17,7 @@ test('each node in turn is wiped, and comes back with new replicas that hold eve
   }));
 
 test('a wiped node does not help a stale one to lead while the only good copy is down', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 1);
     const [good, wiped, stale] = [cluster.node(1), cluster.node(2), cluster.node(3)];
     const groupId = cluster.groupOf(TOPIC);
@@ -35,7 +35,7 @@ test('a wiped node does not help a stale one to lead while the only good copy is
   }));
 
 test('a sole replica that is wiped stays unavailable, never empty, until its disk is back', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3, 1);
     const node = cluster.node(3);
     await node.stop();
@@ -57,7 +57,7 @@ test('a sole replica that is wiped stays unavailable, never empty, until its dis
   }));
 
 test('a topic that has lost its only copy can still be deleted', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     await Orders.create(cluster, 3, 1);
     cluster.node(3).wipe();
     await cluster.node(3).start();
@@ -66,7 +66,7 @@ test('a topic that has lost its only copy can still be deleted', (t) =>
   }));
 
 test('a node that replays old plans after a restart neither revives a removed replica nor loses a new one', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
     const setReplicas = async (replicas: number): Promise<void> => {
       await admin(cluster).request('alterTopic', { name: TOPIC, replicas });
@@ -94,7 +94,7 @@ test('a node that replays old plans after a restart neither revives a removed re
   }));
 
 test('a replica that was moved away while its node was down disturbs nothing, and is then deleted', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 1);
     const groupId = cluster.groupOf(TOPIC);
     const absent = cluster.others(await cluster.leader(groupId))[0] ?? cluster.node(1);
@@ -112,7 +112,7 @@ test('a replica that was moved away while its node was down disturbs nothing, an
   }));
 
 test('a removed broker is shut out, and if added again on its old disk it gets new replicas', (t) =>
-  simulate({ nodes: 4 }, async (cluster) => {
+  story({ nodes: 4 }, async (cluster) => {
     const orders = await Orders.create(cluster, 4);
     const node = cluster.node(2);
     node.crash();
@@ -131,7 +131,7 @@ test('a removed broker is shut out, and if added again on its old disk it gets n
   }));
 
 test('a node started from an old backup gives up its state and is rebuilt', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
     const node = cluster.node(2);
     const backup = node.machine.disk.backUp();
@@ -149,9 +149,9 @@ test('a node started from an old backup gives up its state and is rebuilt', (t) 
   }));
 
 test("a node started on another cluster's disk stops, and harms neither", (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
-    const foreign = await simulate({ seed: 99 }, async (other) => other.node(2).machine.disk.backUp());
+    const foreign = await story({ seed: 99 }, async (other) => other.node(2).machine.disk.backUp());
     const node = cluster.node(2);
     node.wipe();
     node.machine.disk.restore(foreign);
@@ -162,7 +162,7 @@ test("a node started on another cluster's disk stops, and harms neither", (t) =>
   }));
 
 test('a broker that joined later is healed after a wipe too', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 4);
     const node = await grow(cluster, 4);
     await cluster.settle();

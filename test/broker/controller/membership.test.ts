@@ -1,5 +1,5 @@
 import test from 'ava';
-import { peerAddress, simulate } from '../../sim/cluster.ts';
+import { peerAddress } from '../../sim/cluster.ts';
 import {
   admin,
   counts,
@@ -9,13 +9,14 @@ import {
   rest,
   retire,
   status,
+  story,
   TOPIC,
   untilForgotten,
   votersOf,
 } from './steps.ts';
 
 test('a cluster of one grows to three, and its groups follow', (t) =>
-  simulate({ nodes: 1 }, async (cluster) => {
+  story({ nodes: 1 }, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
     await grow(cluster, 2);
     await grow(cluster, 3);
@@ -30,7 +31,7 @@ test('a cluster of one grows to three, and its groups follow', (t) =>
   }));
 
 test('three brokers grow to five and shrink to one, evenly and with all the data', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 10);
     await grow(cluster, 4);
     await grow(cluster, 5);
@@ -53,7 +54,7 @@ test('three brokers grow to five and shrink to one, evenly and with all the data
   }));
 
 test('a broker that nobody added stops and names the command', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const node = cluster.addNode(4);
     await node.start();
     await cluster.world.until(() => !node.running);
@@ -62,7 +63,7 @@ test('a broker that nobody added stops and names the command', (t) =>
   }));
 
 test('a broker that was added by mistake is shown as joining, and can be removed at once', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const client = admin(cluster);
     await client.request('addBroker', { broker: 9, address: 'nowhere:7500' });
     const { healthy, brokers } = await status(cluster);
@@ -74,7 +75,7 @@ test('a broker that was added by mistake is shown as joining, and can be removed
   }));
 
 test('balancing can be switched off, and goes on within its limit of moves once switched on', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 8);
     const client = admin(cluster);
     await client.request('alterCluster', { config: { 'balance.replicas': 'false', 'max.moves': '1' } });
@@ -94,7 +95,7 @@ test('balancing can be switched off, and goes on within its limit of moves once 
   }));
 
 test('a broker in a new rack gets a replica of every partition', (t) =>
-  simulate({ racks: ['a', 'a', 'b', 'c'] }, async (cluster) => {
+  story({ racks: ['a', 'a', 'b', 'c'] }, async (cluster) => {
     await Orders.create(cluster, 4);
     await grow(cluster, 4);
     t.deepEqual(counts(await rest(cluster), 'replicas'), [2, 2, 4, 4]);
@@ -103,7 +104,7 @@ test('a broker in a new rack gets a replica of every partition', (t) =>
 
 test('moves are finished by a later controller after every node has lost power in the middle', async (t) => {
   for (const delayMs of [15, 40, 150]) {
-    await simulate({ nodes: 4, seed: delayMs }, async (cluster) => {
+    await story({ nodes: 4, seed: delayMs }, async (cluster) => {
       const orders = await Orders.create(cluster, 4);
       await admin(cluster).request('removeBroker', { broker: 1 });
       await cluster.world.sleep(delayMs);
@@ -118,7 +119,7 @@ test('moves are finished by a later controller after every node has lost power i
 });
 
 test('a move to a broker that dies is turned back when that broker is removed', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 8);
     const doomed = await grow(cluster, 4);
     await cluster.world.until(() => groupsOn(doomed).length > 5);
@@ -130,7 +131,7 @@ test('a move to a broker that dies is turned back when that broker is removed', 
   }));
 
 test('a drained broker leads nothing, also after a restart, until it is undrained', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     await Orders.create(cluster, 6);
     const { id } = await cluster.leader('controller');
     const leads = (): boolean => [...cluster.node(id).broker.host.replicas()].some(({ leading }) => leading);
@@ -147,7 +148,7 @@ test('a drained broker leads nothing, also after a restart, until it is undraine
   }));
 
 test('a broker that comes back at other addresses is found there', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const orders = await Orders.create(cluster, 3);
     for (const node of [cluster.node(1), cluster.node(3)]) {
       await node.stop();

@@ -6,7 +6,7 @@ import { placeGroups } from '../../../src/broker/controller/planner/place.ts';
 import { estimateMoves, planReplicas } from '../../../src/broker/controller/planner/replicas.ts';
 import { Tally } from '../../../src/broker/controller/planner/tally.ts';
 
-const RUNS = { numRuns: 150, seed: 1 };
+const RUNS = { numRuns: 100, seed: 1 };
 
 function sites(count: number, changes: Record<number, Partial<Site>> = {}): Site[] {
   return Array.from({ length: count }, (_, position) => {

@@ -2,11 +2,20 @@
 import type { ExecutionContext } from 'ava';
 import type { BrokerOptions } from '../../../src/broker/broker.ts';
 import type { ClusterDescription } from '../../../src/wire/results.ts';
-import { peerAddress, type SimCluster } from '../../sim/cluster.ts';
+import { type ClusterOptions, peerAddress, type SimCluster, simulate } from '../../sim/cluster.ts';
 import type { JsonClient } from '../../sim/json-client.ts';
 import type { SimNode } from '../../sim/node.ts';
 
 export const TOPIC = 'orders';
+
+/** `simulate`, without the megabytes that each new data folder would fill with zeros. */
+export function story<Result>(
+  options: ClusterOptions,
+  told: (cluster: SimCluster) => Promise<Result>,
+): Promise<Result> {
+  const store = { reserveBytes: 16 * 1024, firstJournalFileBytes: 64 * 1024, sectorBytes: 512 };
+  return simulate({ ...options, tuning: { store, ...options.tuning } }, told);
+}
 
 /** A new connection to the first node that runs. */
 export function admin(cluster: SimCluster): JsonClient {

@@ -1,9 +1,8 @@
 import test from 'ava';
-import { simulate } from '../../sim/cluster.ts';
-import { admin, counts, groupsOn, Orders, rest, status, TOPIC } from './steps.ts';
+import { admin, counts, groupsOn, Orders, rest, status, story, TOPIC } from './steps.ts';
 
 test('a created topic has leaders at once, spread evenly, and every node describes it alike', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const config = { 'retention.ms': '86400000' };
     const created = await cluster.json(2).request('createTopic', { name: TOPIC, partitions: 3, config });
     t.like(created.config, { ...config, 'cleanup.policy': 'delete' });
@@ -21,7 +20,7 @@ test('a created topic has leaders at once, spread evenly, and every node describ
   }));
 
 test('of three rivals for one name exactly one wins, unless they accept an existing topic', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const race = (fields: object): Promise<string[]> =>
       Promise.all(
         cluster.nodes.map((node) =>
@@ -41,7 +40,7 @@ test('of three rivals for one name exactly one wins, unless they accept an exist
   }));
 
 test('alter adds partitions, changes and resets settings, and a dry run changes nothing', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const client = cluster.json(1);
     await client.request('createTopic', { name: TOPIC, config: { 'retention.ms': '5000' } });
     const session = cluster.node(2).broker.openSession({ door: 'kafka' });
@@ -61,7 +60,7 @@ test('alter adds partitions, changes and resets settings, and a dry run changes 
   }));
 
 test('a topic created while a broker is down works, and the broker takes its share on its return', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     cluster.node(2).crash();
     await cluster.world.sleep(1000);
     const orders = await Orders.create(cluster, 6);
@@ -73,7 +72,7 @@ test('a topic created while a broker is down works, and the broker takes its sha
 
 test('a create and a delete each take effect once, whenever the controller dies during them', async (t) => {
   for (const delayMs of [1, 3, 6, 10]) {
-    await simulate({ seed: delayMs }, async (cluster) => {
+    await story({ seed: delayMs }, async (cluster) => {
       const despiteCrash = async (op: 'createTopic' | 'deleteTopic'): Promise<void> => {
         const leader = await cluster.leader('controller');
         const client = cluster.json(cluster.others(leader)[0]);
@@ -94,7 +93,7 @@ test('a create and a delete each take effect once, whenever the controller dies 
 });
 
 test('a topic deleted and made again while a node is down shares nothing with its namesake', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     const old = await Orders.create(cluster, 2);
     await old.write();
     const oldId = cluster.node(1).broker.catalog.topic(TOPIC)?.id ?? '';
@@ -116,7 +115,7 @@ test('a topic deleted and made again while a node is down shares nothing with it
   }));
 
 test('a node that is cut off takes no write for a topic that has been deleted meanwhile', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     await Orders.create(cluster, 1);
     const stale = await cluster.leader(cluster.groupOf(TOPIC));
     cluster.isolate(stale);
@@ -132,7 +131,7 @@ test('a node that is cut off takes no write for a topic that has been deleted me
   }));
 
 test('a delete waits for a partition whose only broker is down, and ends when that broker is removed', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     await Orders.create(cluster, 3, 1);
     cluster.node(3).crash();
     const client = cluster.json(1);
@@ -146,7 +145,7 @@ test('a delete waits for a partition whose only broker is down, and ends when th
   }));
 
 test('with no controller, writes and new producers go on, and descriptions say what is unknown', (t) =>
-  simulate({}, async (cluster) => {
+  story({}, async (cluster) => {
     await Orders.create(cluster, 3, 1);
     const client = cluster.json(1);
     const { partitions } = await client.request('describeTopic', { name: TOPIC });
@@ -168,7 +167,7 @@ test('with no controller, writes and new producers go on, and descriptions say w
   }));
 
 test('producer ids never repeat, across nodes, blocks and a loss of power', (t) =>
-  simulate({ tuning: { controller: { producerBlockSize: 4 } } }, async (cluster) => {
+  story({ tuning: { controller: { producerBlockSize: 4 } } }, async (cluster) => {
     const ids: number[] = [];
     for (let life = 0; life < 2; life++) {
       const asked = cluster.nodes.flatMap((node) => {
