@@ -5,6 +5,7 @@
 import { partitionGroupId } from '../../src/broker/group-ids.ts';
 import type { Client } from '../../src/client/client.ts';
 import { type ConnectOptions, connectWith } from '../../src/client/connect.ts';
+import type { CounterName } from '../../src/platform/observe.ts';
 import type { GroupId } from '../../src/replication/types.ts';
 import { FlotillaError } from '../../src/wire/errors.ts';
 import { DATA_PATH } from './invariants/durable-image.ts';
@@ -135,6 +136,11 @@ export class SimCluster {
       if (this.world.nowMs > deadlineMs) throw new Error(`the cluster did not settle: ${obstacle}`);
       await this.world.sleep(POLL_MS);
     }
+  }
+
+  /** Summed over all nodes and their restarts. */
+  count(name: CounterName): number {
+    return this.nodes.reduce((sum, { machine }) => sum + (machine.counts[name] ?? 0), 0);
   }
 
   lastLogLines(): string {

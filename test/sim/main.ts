@@ -1,12 +1,13 @@
 /** `npm run sim -- --seeds N` searches; `--seed N` replays one run, and `--shrink` reduces it. */
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { InvalidArgumentError, program } from 'commander';
+import { program } from 'commander';
 import { REQUIRED_COUNTS, SEEDS_FOR_COVERAGE } from './run/coverage.ts';
 import { makePlan, type Plan } from './run/plan.ts';
-import { bundleWorker, PROJECT_ROOT } from './search/bundle.ts';
+import { bundleWorker, inScratchFolder, PROJECT_ROOT } from './search/bundle.ts';
+import { count } from './search/options.ts';
 import { Runner } from './search/runner.ts';
 import { type SearchResult, search } from './search/search.ts';
 import { shrink } from './search/shrink.ts';
@@ -22,11 +23,6 @@ interface Options {
   readonly verbose?: true;
   readonly shrink?: true;
   readonly profile?: string;
-}
-
-function count(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number from 1.');
-  return Number(text);
 }
 
 function printCounts(counts: Record<string, number>): void {
@@ -112,14 +108,10 @@ const described = spawnSync('git', ['describe', '--always', '--dirty'], {
   encoding: 'utf8',
 });
 console.log(`commit ${described.stdout?.trim() || 'unknown'}, Node ${process.version}`);
-mkdirSync(join(PROJECT_ROOT, '.cache'), { recursive: true });
-const folder = mkdtempSync(join(PROJECT_ROOT, '.cache', 'sim-'));
-try {
+const passed = await inScratchFolder(async (folder) => {
   const workerPath = await bundleWorker(PROJECT_ROOT, folder);
   const saved: Plan | undefined = options.plan ? JSON.parse(readFileSync(options.plan, 'utf8')) : undefined;
   const plan = saved ?? (options.seed === undefined ? undefined : makePlan(options.seed));
-  const passed = await (plan ? replayOne(workerPath, plan, options) : searchMany(workerPath, options));
-  process.exitCode = passed ? 0 : 1;
-} finally {
-  rmSync(folder, { recursive: true });
-}
+  return plan ? replayOne(workerPath, plan, options) : searchMany(workerPath, options);
+});
+process.exitCode = passed ? 0 : 1;

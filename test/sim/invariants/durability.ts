@@ -38,12 +38,17 @@ export class Durability {
   private readonly fingerprints = new Map<Entry, Buffer>();
 
   watch(nodeId: NodeId, diskId: string, drive: SimDrive): void {
+    const before = this.diskIds.get(nodeId) ?? diskId;
+    if (before !== diskId && !this.excused.has(before)) {
+      throw new Violation('a disk that nobody harmed keeps its state', { nodeId });
+    }
     this.diskIds.set(nodeId, diskId);
     this.images.set(nodeId, new DurableImage(drive));
   }
 
-  excuse(nodeId: NodeId): void {
-    this.excused.add(this.diskIds.get(nodeId));
+  /** Covers the disk that the node last ran on, and another if it is named. */
+  excuse(nodeId: NodeId, diskId?: string): void {
+    this.excused.add(this.diskIds.get(nodeId)).add(diskId);
   }
 
   isExcused(diskId: string): boolean {

@@ -3,7 +3,7 @@
  * a vote or an append reply, or applies an entry. It listens in on those calls and changes none.
  */
 import type { Broker } from '../../../src/broker/broker.ts';
-import type { LogWrite } from '../../../src/log/types.ts';
+import type { LogWrite, ReplicaLog } from '../../../src/log/types.ts';
 import { Emitter } from '../../../src/platform/emitter.ts';
 import type { Entry, GroupId, Member, NodeId } from '../../../src/raft/types.ts';
 import { decodeMembership } from '../../../src/replication/groups/codec.ts';
@@ -47,8 +47,14 @@ export class Monitor {
     this.reached[state] = (this.reached[state] ?? 0) + 1;
   }
 
-  watch({ host }: Broker, process: SimProcess): void {
-    this.durability.watch(host.nodeId, host.diskId, process.machine.disk);
+  watch({ host, store }: Broker, process: SimProcess): void {
+    this.check(process, () => this.durability.watch(host.nodeId, host.diskId, process.machine.disk));
+    const damaged = ({ descriptor, damage }: ReplicaLog): void => {
+      if (damage.length === 0 || this.durability.isExcused(host.diskId)) return;
+      this.fail(new Violation('a disk that nobody harmed has no damage', { ...descriptor, damage }));
+    };
+    for (const log of store.logs()) damaged(log);
+    store.damaged.on(damaged);
     const watched = new Set<object>();
     const adopt = (replica: Replica): Replica => {
       const group = asGroup(replica);

@@ -1,7 +1,9 @@
 /** Harm to stored bytes, limited to one node and to what the product promises to survive. */
+import type { SoundFolder } from '../../../src/log/load.ts';
 import { loadImage } from '../invariants/durable-image.ts';
 import { asGroup } from '../invariants/monitor.ts';
 import type { SimNode } from '../node.ts';
+import type { SimDrive } from '../platform/index.ts';
 import type { Strike } from './faults.ts';
 import type { Stage } from './stage.ts';
 
@@ -24,10 +26,7 @@ function isExpendable({ cluster }: Stage, victim: SimNode): boolean {
 }
 
 /** Damage to a round that no later one proves cannot be told from a torn write, so its files are spared. */
-async function provenFiles(node: SimNode): Promise<string[]> {
-  const { disk } = node.machine;
-  const folder = await loadImage(disk, 'durable');
-  if (folder.kind !== 'sound') return [];
+function provenFiles(disk: SimDrive, folder: SoundFolder): string[] {
   const { layout } = folder.contents.shelf;
   const spared = (folder.doubtful?.frame.body.changes ?? []).map(
     ({ append }) => append?.references.length && layout.segmentFile(append.groupId, append.segment),
@@ -40,13 +39,15 @@ async function harmFile(strike: Strike, node: SimNode, harm: Harm, busy: Readonl
   const { random } = strike;
   const { disk } = node.machine;
   const kind = random.pick([/segments/, /segments/, /segments/, /journal/, /checkpoint/]);
-  const files = (await provenFiles(node)).filter((path) => kind.test(path) && !busy.has(path));
+  const folder = await loadImage(disk, 'durable');
+  if (folder.kind !== 'sound') return;
+  const files = provenFiles(disk, folder).filter((path) => kind.test(path) && !busy.has(path));
   if (files.length === 0) return;
   const path = random.pick(files);
   // Trailing zeros are only room for what is to come.
   const position = random.integer(0, Math.max(0, disk.tree.file(path).cached.stored.length - 1));
-  strike.fired({ path, position });
-  node.excuseDisk();
+  strike.fired({ node: node.id, path, position });
+  strike.stage.cluster.monitor.durability.excuse(node.id, folder.identity.diskId);
   if (harm === 'cut') disk.cutFile(path, position);
   else if (harm === 'remove') disk.removeFile(path);
   else disk.flipByte(path, position, 1 << random.integer(0, 7));
@@ -67,7 +68,7 @@ export function damage(harm: Harm): (strike: Strike) => void {
         stage.spawn('damage', harmFile(strike, node, harm, busy));
         return;
       }
-      strike.fired();
+      strike.fired({ node: node.id });
       node.wipe();
     };
     const written = new Set<string>();

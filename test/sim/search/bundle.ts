@@ -1,3 +1,4 @@
+import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -22,4 +23,11 @@ export async function bundleWorker(root: string, folder: string): Promise<string
     logLevel: 'error',
   });
   return outfile;
+}
+
+/** Inside the project, so that what is built there finds its packages. */
+export async function inScratchFolder<Result>(use: (folder: string) => Promise<Result>): Promise<Result> {
+  await mkdir(join(PROJECT_ROOT, '.cache'), { recursive: true });
+  const folder = await mkdtemp(join(PROJECT_ROOT, '.cache', 'sim-'));
+  return use(folder).finally(() => rm(folder, { recursive: true }));
 }

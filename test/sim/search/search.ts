@@ -10,6 +10,8 @@ export interface SearchOptions {
   readonly maxFailures: number;
   /** One seed in this many runs again in another process, and must leave the same trace. 0 for none. */
   readonly replayEvery: number;
+  /** Only failures of a matching rule count. */
+  readonly rule?: RegExp;
   readonly nodeOptions?: readonly string[];
   readonly progress?: (result: SearchResult) => void;
 }
@@ -33,8 +35,8 @@ export async function search(workerPath: string, options: SearchOptions): Promis
       result.seedsRun++;
       for (const [name, count] of Object.entries(counts))
         result.counts[name] = (result.counts[name] ?? 0) + count;
-      if (failure) result.failures.push({ seed, ...failure });
-      else if ((seed - options.firstSeed) % options.replayEvery === 0) traces.set(seed, traceHash);
+      if (failure && (options.rule?.test(failure.rule) ?? true)) result.failures.push({ seed, ...failure });
+      if (!failure && (seed - options.firstSeed) % options.replayEvery === 0) traces.set(seed, traceHash);
       options.progress?.(result);
     }
   };

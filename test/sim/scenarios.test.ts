@@ -1,0 +1,53 @@
+/** Stories that cross every floor of the product, and so belong to no one part's tests. */
+import test from 'ava';
+import { type SimCluster, simulate } from './cluster.ts';
+import type { SimNode } from './node.ts';
+
+async function valuesAt(cluster: SimCluster, node: SimNode, topic: string): Promise<(string | null)[]> {
+  return (await cluster.json(node).readAll(topic)).map(({ value }) => value);
+}
+
+test('a node that was down while its topic was replaced shows only the new records', (t) =>
+  simulate({}, async (cluster) => {
+    const admin = cluster.json(1);
+    const away = cluster.node(3);
+    await admin.request('createTopic', { name: 'orders' });
+    await admin.request('produce', { topic: 'orders', records: [{ value: 'old' }] });
+    await cluster.world.sleep(1000);
+    away.crash();
+
+    await admin.request('deleteTopic', { name: 'orders' });
+    await admin.request('createTopic', { name: 'orders' });
+    await admin.request('produce', { topic: 'orders', records: [{ value: 'new' }] });
+    await away.start();
+    await cluster.settle();
+
+    for (const node of cluster.nodes) t.deepEqual(await valuesAt(cluster, node, 'orders'), ['new']);
+  }));
+
+for (const days of [30, -30]) {
+  test(`a leader whose wall clock jumps by ${days} days stays in office and still knows a retry`, (t) =>
+    simulate({}, async (cluster) => {
+      const client = cluster.json(1);
+      await client.request('createTopic', { name: 'orders' });
+      const producer = await client.request('initProducer');
+      const first = {
+        topic: 'orders',
+        partition: 0,
+        ...producer,
+        sequence: 0,
+        records: [{ value: 'first' }],
+      };
+      await client.request('produce', first);
+      const leader = await cluster.leader(cluster.groupOf('orders'));
+      const elections = cluster.count('elections');
+
+      leader.machine.wallSkewMs = days * 24 * 3_600_000;
+      await cluster.world.sleep(5000);
+      await client.request('produce', { topic: 'orders', records: [{ value: 'second' }] });
+
+      t.like(await client.request('produce', first), { offset: 0 });
+      t.deepEqual(await valuesAt(cluster, leader, 'orders'), ['first', 'second']);
+      t.is(cluster.count('elections'), elections);
+    }));
+}
