@@ -40,6 +40,7 @@ const traffic = new Traffic(fleet, journal);
 
 /** A step that fails is a finding, and the later ones still say what became of the records. */
 async function attempt(step: string, work: () => Promise<void>): Promise<boolean> {
+  journal.say(step);
   try {
     await work();
     return true;
@@ -78,13 +79,12 @@ const started = await attempt('starting', async () => {
 if (started) {
   const stage = { fleet, members: traffic.members, random: new SeededRandom(seed, 'faults') };
   await attempt('striking', () => runFaults(stage, kinds, flags.seconds, journal));
-  journal.say('healing, then reading everything back');
-  await attempt('recovering', async () => {
+  await attempt('healing', async () => {
     fleet.restore();
     traffic.members.restore();
     await fleet.healthy();
-    await traffic.finish();
   });
+  await attempt('letting readers catch up', () => traffic.finish());
   await attempt('reading back', () => traffic.readEveryNode());
 }
 await traffic.close();
