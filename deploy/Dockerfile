@@ -1,10 +1,10 @@
 # From the project's root: docker build -f deploy/Dockerfile -t flotilla .
-FROM node:24-slim AS build
+FROM node:26-slim AS build
 WORKDIR /source
 COPY . .
 RUN npm ci && npm prune --omit=dev --ignore-scripts
 
-FROM node:24-slim
+FROM node:26-slim
 WORKDIR /opt/flotilla
 COPY --from=build /source/package.json ./
 COPY --from=build /source/node_modules node_modules

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the programs that `npm run test:interop` runs against Flotilla: kcat, Python's
-# confluent-kafka, and Kafka's broker and tools. What is already there is left alone.
+# Installs the programs that `npm run test:interop` runs against Flotilla: kcat, Redis, Python's
+# confluent-kafka, Kafka's broker and tools, and the current LTS of Node. What is there is left alone.
 # All but Debian's packages goes to $FLOTILLA_INTEROP_DIR, or else .cache/interop.
 set -eu
 
@@ -11,6 +11,7 @@ target=$(cd "$target" && pwd)
 
 missing=''
 command -v kcat >/dev/null || missing="$missing kcat"
+command -v redis-server >/dev/null || missing="$missing redis-server"
 command -v java >/dev/null || missing="$missing default-jre-headless"
 command -v mvn >/dev/null || missing="$missing maven"
 python3 -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv"
@@ -26,9 +27,18 @@ if [ -n "$missing" ]; then
   $as_root apt-get install -y -qq --no-install-recommends $missing
 fi
 
-if ! "$target/venv/bin/python" -c 'import confluent_kafka' 2>/dev/null; then
+if ! "$target/venv/bin/python" -c 'import confluent_kafka, grpc_tools, websockets' 2>/dev/null; then
   python3 -m venv "$target/venv"
-  "$target/venv/bin/pip" install --quiet --only-binary :all: 'confluent-kafka>=2.6,<3'
+  "$target/venv/bin/pip" install --quiet --only-binary :all: 'confluent-kafka>=2.6,<3' \
+    -r "$root/examples/python/requirements.txt"
+fi
+
+if [ ! -x "$target/node-lts/bin/node" ]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$target/node-lts" --channel conda-forge nodejs=26
+  else
+    echo "The packaging test needs Node 26: install micromamba, or unpack Node in $target/node-lts" >&2
+  fi
 fi
 
 # The folder gets its name last, so that an interrupted download does not pass for a whole one.

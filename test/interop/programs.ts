@@ -8,7 +8,7 @@ import { createInterface } from 'node:readline';
 import type { ExecutionContext } from 'ava';
 import { deferred } from '../../src/platform/deferred.ts';
 
-const FOLDER = resolve(process.env.FLOTILLA_INTEROP_DIR ?? '.cache/interop');
+export const FOLDER = resolve(process.env.FLOTILLA_INTEROP_DIR ?? '.cache/interop');
 const PYTHON = join(FOLDER, 'venv/bin/python');
 const JARS = join(FOLDER, 'kafka');
 /** These runs are short, so a quick start counts for more than compiled code. */
@@ -27,6 +27,11 @@ function isOnPath(program: string): boolean {
 export function kcat(...args: string[]): Command {
   requireInstalled('kcat', isOnPath('kcat'));
   return ['kcat', ...args];
+}
+
+export function redisServer(...args: string[]): Command {
+  requireInstalled('redis-server', isOnPath('redis-server'));
+  return ['redis-server', ...args];
 }
 
 export function python(...args: string[]): Command {

@@ -36,17 +36,28 @@ export function tellStories(makeRig: (t: ExecutionContext) => Promise<Rig>): voi
       const redis = await rig.dial();
       return question(redis).finally(() => redis.disconnect());
     };
-    return { rig, ask, once: { dial: () => rig.dial(), untilEnd: true, topic: name, stream: name, hash: name } };
+    return {
+      rig,
+      ask,
+      once: { dial: () => rig.dial(), untilEnd: true, topic: name, stream: name, hash: name },
+    };
   }
 
   async function stored(topic: string): Promise<ConsumedRecord[]> {
     const records = [];
-    for await (const batch of (await client.subscribe(topic, { until: 'end' })).batches()) records.push(...batch);
+    for await (const batch of (await client.subscribe(topic, { until: 'end' })).batches())
+      records.push(...batch);
     return records;
   }
 
   /** Each round adds work and at once strikes one party, while two bridges compete for it. */
-  async function underFire(rig: Rig, direction: 'import' | 'export', name: string, feed: (round: number) => Promise<void>, progress: () => Promise<number>) {
+  async function underFire(
+    rig: Rig,
+    direction: 'import' | 'export',
+    name: string,
+    feed: (round: number) => Promise<void>,
+    progress: () => Promise<number>,
+  ) {
     const start = () => rig.follow(cluster.servers, direction, name);
     let kills = [await start(), await start()];
     const blows = [
@@ -61,7 +72,10 @@ export function tellStories(makeRig: (t: ExecutionContext) => Promise<Rig>): voi
     for (const [round, blow] of blows.entries()) {
       await feed(round);
       await blow();
-      await eventually(`round ${round} to be copied`, async () => (await progress()) >= (round + 1) * ROUND_RECORDS);
+      await eventually(
+        `round ${round} to be copied`,
+        async () => (await progress()) >= (round + 1) * ROUND_RECORDS,
+      );
     }
     await Promise.all(kills.map((kill) => kill()));
   }
@@ -70,11 +84,15 @@ export function tellStories(makeRig: (t: ExecutionContext) => Promise<Rig>): voi
     const { rig, ask } = await setUp(t, 'killed-import');
     const ids: unknown[] = [];
     const feed = async (): Promise<void> => {
-      const add = (redis: Redis) => Array.from({ length: ROUND_RECORDS }, () => redis.xadd('killed-import', '*', 'a', 'b'));
+      const add = (redis: Redis) =>
+        Array.from({ length: ROUND_RECORDS }, () => redis.xadd('killed-import', '*', 'a', 'b'));
       ids.push(...(await ask((redis) => Promise.all(add(redis)))));
     };
     await underFire(rig, 'import', 'killed-import', feed, async () => (await stored('killed-import')).length);
-    t.deepEqual((await stored('killed-import')).map((record) => record.headerText('redis-id')), ids);
+    t.deepEqual(
+      (await stored('killed-import')).map((record) => record.headerText('redis-id')),
+      ids,
+    );
   });
 
   test.serial('export ends with the latest value of each key, whichever party is killed', async (t) => {
@@ -94,23 +112,36 @@ export function tellStories(makeRig: (t: ExecutionContext) => Promise<Rig>): voi
       return Object.values(offsets).reduce((sum, next) => sum + Number(next), 0);
     };
     await underFire(rig, 'export', 'killed-export', feed, progress);
-    t.deepEqual(await ask((redis) => redis.hgetall('killed-export')), expected);
+    const fields = Object.entries(await ask((redis) => redis.hgetallBuffer('killed-export')));
+    t.deepEqual(Object.fromEntries(fields.map(([key, value]) => [key, String(value)])), expected);
   });
 
-  test.serial('import maps fields exactly, fits the size limit, and stops at a bad entry by its id', async (t) => {
-    const { ask, once } = await setUp(t, 'mapped', { config: { 'max.message.bytes': 4096 } });
-    await ask((redis) => redis.xadd('mapped', '*', '2', 'é"', '1', '1.50', 'user', 'u1'));
-    await importStream(client, { ...once, keyField: 'user' });
-    const binary = Buffer.alloc(3000, 0xff);
-    for (const note of ['a', 'b']) await ask((redis) => redis.xadd('mapped', '*', 'body', binary, 'note', note));
-    await t.throwsAsync(importStream(client, once), { message: /--value-field/ });
-    const badId = await ask((redis) => redis.xadd('mapped', '*', 'other', ''));
-    await t.throwsAsync(importStream(client, { ...once, valueField: 'body' }), { message: new RegExp(`entry ${badId} .* no field`) });
+  test.serial(
+    'import maps fields exactly, fits the size limit, and stops at a bad entry by its id',
+    async (t) => {
+      const { ask, once } = await setUp(t, 'mapped', { config: { 'max.message.bytes': 4096 } });
+      await ask((redis) => redis.xadd('mapped', '*', '2', 'é"', '1', '1.50', 'user', 'u1'));
+      await importStream(client, { ...once, keyField: 'user' });
+      const binary = Buffer.alloc(3000, 0xff);
+      for (const note of ['a', 'b'])
+        await ask((redis) => redis.xadd('mapped', '*', 'body', binary, 'note', note));
+      await t.throwsAsync(importStream(client, once), { message: /--value-field/ });
+      const badId = await ask((redis) => redis.xadd('mapped', '*', 'other', ''));
+      await t.throwsAsync(importStream(client, { ...once, valueField: 'body' }), {
+        message: new RegExp(`entry ${badId} .* no field`),
+      });
 
-    const [json, ...raw] = await stored('mapped');
-    t.deepEqual([json?.keyText(), json?.text()], ['u1', '{"2":"é\\"","1":"1.50","user":"u1"}']);
-    t.deepEqual(raw.map((record) => [binary.equals(record.value ?? Buffer.of()), record.headerText('note')]), [[true, 'a'], [true, 'b']]);
-  });
+      const [json, ...raw] = await stored('mapped');
+      t.deepEqual([json?.keyText(), json?.text()], ['u1', '{"2":"é\\"","1":"1.50","user":"u1"}']);
+      t.deepEqual(
+        raw.map((record) => [binary.equals(record.value ?? Buffer.of()), record.headerText('note')]),
+        [
+          [true, 'a'],
+          [true, 'b'],
+        ],
+      );
+    },
+  );
 
   test.serial('import does not guess once retention has removed its position', async (t) => {
     const { ask, once } = await setUp(t, 'trimmed');
@@ -120,12 +151,17 @@ export function tellStories(makeRig: (t: ExecutionContext) => Promise<Rig>): voi
     await ask((redis) => redis.xadd('trimmed', '*', 'n', '2'));
     await t.throwsAsync(importStream(client, once), { message: /--after/ });
     await importStream(client, { ...once, after });
-    t.deepEqual((await stored('trimmed')).map((record) => record.json()), [{ n: '2' }]);
+    t.deepEqual(
+      (await stored('trimmed')).map((record) => record.json()),
+      [{ n: '2' }],
+    );
   });
 
   test.serial('export refills an emptied Redis, and refuses a foreign key or a namesake topic', async (t) => {
     const { rig, ask, once } = await setUp(t, 'cache');
-    await client.append('cache', [{ key: 'k', value: Uint8Array.of(255) }, { value: 'keyless' }], { partition: 0 });
+    await client.append('cache', [{ key: 'k', value: Uint8Array.of(255) }, { value: 'keyless' }], {
+      partition: 0,
+    });
     await ask((redis) => redis.set('cache', 'a string'));
     await t.throwsAsync(exportTopic(client, once), { message: /not a hash/ });
 
