@@ -58,6 +58,21 @@ test('a broken connection starts a new epoch on both sides, and a dead node take
   t.false(one.peer(2)?.alive);
 });
 
+test('two slow dials that cross end in one session, which lasts', async (t) => {
+  const fleet = await Fleet.start({ size: 2 });
+  const { network, logs } = fleet.world;
+  network.latencyMs = [20, 40];
+  for (let round = 0; round < 20; round++) {
+    await fleet.world.sleep(1500);
+    const before = logs.length;
+
+    network.reset(network.connections(fleet.machine(1)));
+    await fleet.world.sleep(1500);
+
+    t.is(logs.slice(before).filter(({ message }) => message === 'linked to a peer').length, 2);
+  }
+});
+
 for (const lane of [0, 1]) {
   test(`a link is replaced when connection ${lane + 1} of its two silently swallows everything`, async (t) => {
     const fleet = await Fleet.start({ size: 2 });

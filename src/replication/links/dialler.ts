@@ -30,6 +30,11 @@ export class Dialler {
     this.events = events;
   }
 
+  /** The ping connection is open, so the other side may be about to open the session. */
+  get halfOpen(): boolean {
+    return this.handshakes.length > 1;
+  }
+
   /** Does nothing while an attempt is under way or due. */
   start(): void {
     if (this.handshakes.length > 0 || this.retry) return;

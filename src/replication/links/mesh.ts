@@ -153,20 +153,24 @@ export class Mesh {
   private judge(theirs: Hello, dialled: boolean): Refusal | undefined {
     const objection = this.gatekeeper.judge(theirs);
     if (objection) return objection;
-    const { session } = this.links.get(theirs.nodeId) ?? {};
+    const { session, dialler } = this.links.get(theirs.nodeId) ?? {};
     // Letting a mistyped id displace a live node would pass for a wipe. After a real one the old session soon ends.
     if (session && session.hello.diskId !== theirs.diskId && (session.hello.founding || !theirs.founding)) {
       const where = session.hello.address || 'another address';
       const message = `Broker ${theirs.nodeId} is already running at ${where}. Give this node its own --id.`;
       return refusal(RefusalReason.ID_TAKEN, message);
     }
-    if (session?.hello.bootId !== theirs.bootId || session.dialled === dialled) return undefined;
-    // When two dials cross, both sides keep the lower node's. An older session is no crossing: the
-    // peer has given it up, and we have yet to notice.
+    // When two dials cross, the higher node's gives way. If each side took the other's and dropped its
+    // own, neither would last.
+    if (dialled === this.gatekeeper.nodeId < theirs.nodeId) return undefined;
     const { pingMs, suspectMs } = this.settings.tuning;
-    const byLower = dialled === this.gatekeeper.nodeId < theirs.nodeId;
-    if (byLower || session.agePings * pingMs >= suspectMs) return undefined;
-    return refusal(RefusalReason.TRY_AGAIN, 'two dials crossed');
+    // An older session is no crossing: the peer has given it up, and we have yet to notice.
+    const justOpened =
+      session?.hello.bootId === theirs.bootId &&
+      session.dialled !== dialled &&
+      session.agePings * pingMs < suspectMs;
+    const crossed = justOpened || (!dialled && dialler?.halfOpen);
+    return crossed ? refusal(RefusalReason.TRY_AGAIN, 'two dials crossed') : undefined;
   }
 
   private open(parts: SessionParts): void {
