@@ -9,7 +9,7 @@ import type { ByteSocket } from '../../platform/sockets.ts';
 import { readInt16 } from '../../wire/batch.ts';
 import { FlotillaError } from '../../wire/errors.ts';
 import { MAX_FRAME_BYTES } from '../../wire/limits.ts';
-import type { Turns, TurnTaker } from '../websocket/turns.ts';
+import type { Turns, TurnTaker } from '../turns.ts';
 import { API_VERSIONS_KEY, encodeResponse, readClientId, readHeader } from './codec/api.ts';
 import { Frames } from './codec/frames.ts';
 import { ProtocolError, Reader } from './codec/reader.ts';

@@ -6,7 +6,7 @@
 //   handlers/       each API's translation into calls on the broker's table, and of their errors
 import type { Broker } from '../../broker/broker.ts';
 import type { ByteSocket } from '../../platform/sockets.ts';
-import { Turns } from '../websocket/turns.ts';
+import { Turns } from '../turns.ts';
 import { type DoorContext, KafkaConnection } from './connection.ts';
 import { type KafkaOptions, TURN_MS } from './exchange.ts';
 

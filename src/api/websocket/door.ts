@@ -6,9 +6,9 @@ import { JsonServerCodec } from '../../wire/json-server.ts';
 import { ProtoServerCodec } from '../../wire/proto-server.ts';
 import { CLOSE, JSON_PROTOCOL, PROTO_PROTOCOL } from '../../wire/protocols.ts';
 import type { Page } from '../../wire/records.ts';
+import { Turns } from '../turns.ts';
 import { type DoorBroker, type DoorContext, WebSocketSession } from './session.ts';
 import { DEFAULT_WEBSOCKET_TUNING, type WebSocketTuning } from './tuning.ts';
-import { Turns } from './turns.ts';
 
 export const SUBPROTOCOLS: readonly string[] = [PROTO_PROTOCOL, JSON_PROTOCOL];
 

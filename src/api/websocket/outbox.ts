@@ -65,14 +65,16 @@ export class Outbox<Body> {
       this.reply(() => codec.error(id, new FlotillaError('OVERLOADED', message)));
       return;
     }
-    this.add(pageBytes(page), () => {
+    const encode = (): boolean => {
       // A fetch may return less than was read: `next` says where to go on.
       const [first = page] = packed
         ? [{ ...page, bytes: pageBytes(page) }]
         : plainParts(page, tuning.plainPartBytes, tools);
       codec.page(id, 'result', codec.encodePage(first));
       return true;
-    });
+    };
+    // Spelling a page out is costly, so that waits until the socket has room for it.
+    this.add(pageBytes(page), encode, this.congested);
   }
 
   records(id: RequestId, page: Page, packed: boolean): void {
@@ -111,8 +113,8 @@ export class Outbox<Body> {
     if (this.waiting.length > 0 && hasRoom()) this.context.flushSoon();
   }
 
-  private add(sizeBytes: number, advance: () => boolean): void {
-    if (this.waiting.length > 0 || !advance()) {
+  private add(sizeBytes: number, advance: () => boolean, mustWait = this.waiting.length > 0): void {
+    if (mustWait || !advance()) {
       this.waiting.push({ sizeBytes, advance });
       this.waitingBytes += sizeBytes;
     }

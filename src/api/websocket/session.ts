@@ -12,12 +12,12 @@ import type { Page } from '../../wire/records.ts';
 import type { Op, Request, RequestId } from '../../wire/requests.ts';
 import type { Results } from '../../wire/results.ts';
 import { Refusal, type ServerCodec } from '../../wire/server-codec.ts';
+import type { Turns, TurnTaker } from '../turns.ts';
 import { type Arrival, Inbox } from './inbox.ts';
 import { Liveness } from './liveness.ts';
 import { Outbox } from './outbox.ts';
 import { Running } from './running.ts';
 import type { WebSocketTuning } from './tuning.ts';
-import type { Turns, TurnTaker } from './turns.ts';
 
 /** Up to this much, requests wait without pausing the socket, whose pongs stay audible. */
 const INBOX_BYTES = 1024 * 1024;
@@ -106,7 +106,7 @@ export class WebSocketSession implements SessionSink, TurnTaker {
     this.running.succeeded(request);
     this.everSignedIn ||= this.session.signedIn;
     if (request.op === 'fetch') this.outbox.fetched(request.id, result as Page, request.packed ?? false);
-    else this.outbox.reply((codec) => codec.result(request.id, request.op, result));
+    else this.outbox.reply(() => this.encodeResult(request, result));
   }
 
   event(request: Request<'subscribe'>, event: SubscriptionEvent): void {
@@ -244,6 +244,17 @@ export class WebSocketSession implements SessionSink, TurnTaker {
     if (refusal === undefined)
       this.session.submit(waitedMs > 0 && timeoutMs >= 0 ? { ...request, timeoutMs } : request);
     else this.refuse(request.id, request.op === 'produce' ? refusal.withOutcome('not-written') : refusal);
+  }
+
+  /** A result that the protocol cannot carry is a fault, but in one answer: the node's state is sound. */
+  private encodeResult({ id, op }: Request, result: Results[Op]): void {
+    try {
+      this.codec.result(id, op, result);
+    } catch (error) {
+      this.door.broker.platform.logger.error({ op, err: error }, 'cannot encode a result');
+      const message = `the result of ${op} cannot be encoded: see the node's log`;
+      this.codec.error(id, new FlotillaError('INTERNAL', message, { outcome: 'unknown' }));
+    }
   }
 
   private refuse(id: RequestId | null, error: FlotillaError): void {
