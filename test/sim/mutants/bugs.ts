@@ -66,7 +66,7 @@ export const BUGS: readonly Bug[] = [
       patch('raft/following.ts', ' && state.log.termAt(entry.index) !== entry.term'),
       patch('raft/following.ts', 'entry.index > following.acceptedIndex', 'entry.index > state.commitIndex'),
     ],
-    caughtBy: scenario('raft/replication', 'late copies of appends and replies take nothing back'),
+    caughtBy: scenario('raft/fuzz', 'under random loss, replay, crashes*'),
   },
   {
     name: 'trust the completion of an overwritten write',
@@ -96,7 +96,7 @@ export const BUGS: readonly Bug[] = [
   {
     name: 'do not sync the last round at recovery',
     patches: [patch('log/recovery.ts', 'if (doubtful) await', 'if (false) await')],
-    caughtBy: NOT_DURABLE_OR_DAMAGED,
+    caughtBy: scenario('log/durability', 'a failed sync of an entry written *'),
   },
   {
     name: 'leave producers out of snapshots',

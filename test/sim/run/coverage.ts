@@ -13,6 +13,7 @@ const RARE_STATES = [
   'a node stopped itself',
   'a repeated batch was recognised',
   'a subscriber was told of a gap',
+  'a deposed leader was asked for the end',
   'a member lost a partition',
   'a topic was re-created',
   'partitions were added',

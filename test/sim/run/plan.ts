@@ -50,7 +50,7 @@ const READS = [
   'member',
 ] as const;
 const RESHAPES = ['add broker', 'add broker', 'remove broker', 'drain broker', 'change replicas'] as const;
-const CHORES = ['trim', 're-create', 'add partitions'] as const;
+const CHORES = ['trim', 'trim', 're-create', 're-create', 'add partitions', 'ask a stale leader'] as const;
 
 export type OperationKind = (typeof WRITES | typeof READS | typeof RESHAPES | typeof CHORES)[number];
 

@@ -113,7 +113,7 @@ export class Readers {
     }
   }
 
-  /** Asks every node at once, so that a deposed leader is among them. */
+  /** Asks every node at once, so that one that is cut off is among them. */
   async askBounds(random: SeededRandom): Promise<void> {
     const { stage } = this;
     const topic = stage.pickTopic(random);
@@ -124,7 +124,7 @@ export class Readers {
         if (start !== null && end !== null) answer(partition, { start, end });
       }
     };
-    const running = stage.cluster.nodes.filter((node) => node.running);
+    const running = stage.cluster.nodes.filter((node) => node.running && !node.process?.paused);
     await Promise.all(running.map((node) => ask(node).catch((error) => stage.tolerate(error, topic))));
   }
 

@@ -13,6 +13,7 @@ import { Operator } from './operator.ts';
 import { type FaultKind, type OperationKind, type Plan, setupOf } from './plan.ts';
 import { Readers } from './readers.ts';
 import { Stage } from './stage.ts';
+import { askStaleLeader } from './stale-leader.ts';
 import { Supervisor } from './supervisor.ts';
 import { Writers } from './writers.ts';
 
@@ -141,6 +142,7 @@ export class Simulation {
       subscribe: () => lasting(readers.subscribe(client, random)),
       'json subscribe': () => lasting(readers.subscribeJson(random)),
       'ask bounds': () => readers.askBounds(random),
+      'ask a stale leader': () => askStaleLeader(stage, this.supervisor, writers, random),
       member: () => members.join(client, random),
       'json member': () => members.joinJson(random),
       trim: () => operator.trim(random),
