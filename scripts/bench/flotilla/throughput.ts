@@ -6,10 +6,13 @@ import { REPLAY, STEADY, type WriteShape } from '../shapes.ts';
 import { scaled, type Workload } from '../system.ts';
 import { onRig, TOPIC } from './rig.ts';
 
+/** Nearly the library's whole buffer, which spread over a thousand partitions still makes small batches. */
+const KEYED_IN_FLIGHT = 28_000;
+
 export function writes(fullShape: WriteShape): Workload {
   return onRig(async (rig) => {
     const shape = fullShape.keyed
-      ? { ...fullShape, partitions: scaled(fullShape.partitions, rig.settings) }
+      ? { ...fullShape, partitions: scaled(fullShape.partitions, rig.settings), inFlight: KEYED_IN_FLIGHT }
       : fullShape;
     await rig.createTopic(shape.partitions);
     const before = rig.usage();
