@@ -13,7 +13,7 @@ import { type Figures, type Settings, type System, WORKLOADS, type WorkloadName 
 import { CEILING, judge } from './targets.ts';
 
 const SYSTEMS: readonly System[] = [flotilla, kafkaAsShipped, kafkaSynced, natsAsShipped, natsSynced];
-const FULL = { seconds: 20, warmUp: 5, runs: 3, scale: 1 };
+const FULL = { seconds: 20, warmUp: 10, runs: 3, scale: 1 };
 const QUICK = { seconds: 1, warmUp: 0.3, runs: 1, scale: 0.01 };
 
 interface Flags extends Partial<typeof FULL> {
