@@ -81,7 +81,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
     const abandon = (): void => void cluster.close().then(() => process.exit(1));
     process.once('SIGINT', abandon).once('SIGTERM', abandon);
     // The load generator shares the brokers' cores, so it gets the same setting for its collector.
-    const stopKeepingHeadroom = keepHeapHeadroom();
+    const headroom = keepHeapHeadroom();
     let client: Client | undefined;
     try {
       client = await connect({ servers: cluster.servers });
@@ -90,7 +90,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
       for (const { id, logs } of cluster.nodes) console.error(`Node ${id}:\n${logs.slice(-10).join('\n')}`);
       throw error;
     } finally {
-      stopKeepingHeadroom();
+      headroom.cancel();
       await client?.close();
       // Node writes a profile only when it exits by itself.
       if (profilePath) await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));

@@ -48,12 +48,13 @@ export const commits = onRig(async (rig) => {
   await rig.fill({ recordBytes: 1, partitions: COMMIT_PARTITIONS }, 2 * total);
   return earlyAndLate(rig, async (share) => {
     const subscription = await rig.client.subscribe(TOPIC, { group: 'bench', autoCommit: false });
-    let left = share * total;
+    let unsent = Math.ceil(share * total);
+    let unanswered = unsent;
     await subscription.each(
       async (record) => {
-        if (left <= 0) return;
+        if (unsent-- <= 0) return;
         await subscription.commit(record);
-        if (--left <= 0) void subscription.close();
+        if (--unanswered === 0) void subscription.close();
       },
       { concurrency: COMMIT_PARTITIONS },
     );
