@@ -116,8 +116,8 @@ function Console(): VNode {
         {needsToken(error) ? (
           <Panel title="Sign in">
             <p class="quiet">
-              This cluster needs a token, which stays in this tab. <code>flotilla token create --admin</code>{' '}
-              makes one.
+              This cluster needs a token, which stays in this tab. <code>flotilla token create</code> makes
+              one.
             </p>
             <Form action="Sign in" submit={async (field) => void signIn(field('token').trim())}>
               <label class="wide">

@@ -28,7 +28,13 @@ export function ballotFrom(stored: StoredBallot | null): Ballot {
 
 export function storedSnapshot(snapshot: Snapshot): StoredSnapshot {
   const { voters, learners, placementVersion = 0 } = snapshot.membership;
-  return { point: startMark(snapshot), voters: [...voters], learners: [...learners], placementVersion, state: snapshot.state };
+  return {
+    point: startMark(snapshot),
+    voters: [...voters],
+    learners: [...learners],
+    placementVersion,
+    state: snapshot.state,
+  };
 }
 
 export function snapshotFrom(stored: StoredSnapshot): Snapshot {

@@ -130,7 +130,7 @@ test.serial(
     await page.goto(cluster.node(1).httpUrl);
     await signIn('wrong');
     await page.getByRole('alert').waitFor();
-    await signIn(token('create', '--admin', '--secret-file', secretFile));
+    await signIn(token('create', '--admin', '--subject', 'ada', '--secret-file', secretFile));
     await page.getByText('Healthy').waitFor();
     await page.reload();
     await page.getByRole('button', { name: 'Sign out' }).click();

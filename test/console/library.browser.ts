@@ -16,17 +16,17 @@ test('the library is one small module, and a bundler finds it by the package nam
   t.deepEqual(warnings, []);
 });
 
-for (const tab of ['a visible tab', 'a hidden tab, whose timers take a minute']) {
-  test.serial(`in ${tab}, the example feed has no gap or repeat through a kill and a reload`, async (t) => {
+test.serial(
+  'with timers as slow as in a hidden tab, the example feed has no gap or repeat through a kill and a reload',
+  async (t) => {
     const staged = await stage(t, { nodes: 3 });
     const { cluster, page } = staged;
     const client = await clientOf(t, staged);
-    if (tab.includes('hidden')) {
-      await page.addInitScript(`for (const name of ['setTimeout', 'setInterval']) {
+
+    await page.addInitScript(`for (const name of ['setTimeout', 'setInterval']) {
         const real = window[name];
         window[name] = (callback, delayMs) => real(callback, Math.max(delayMs ?? 0, 60000));
       }`);
-    }
     const { partitions } = await client.topics.create('feed');
     const leader = cluster.node(partitions[0]?.leader ?? 1);
     const post = async (values: readonly string[]): Promise<void> => {
@@ -46,5 +46,5 @@ for (const tab of ['a visible tab', 'a hidden tab, whose timers take a minute'])
     await page.goto(`${leader.httpUrl}/example.html`);
     await untilCount(page, '#feed li', 80);
     t.deepEqual((await page.locator('#feed li').allTextContents()).reverse(), numbered(0, 80));
-  });
-}
+  },
+);

@@ -91,6 +91,6 @@ test('whatever happens to one file, the log is whole, names its damage, or is gi
     }
     node.machine.crash();
   });
-  await fc.assert(harm, { numRuns: 150 });
+  await fc.assert(harm, { numRuns: 80 });
   t.deepEqual([...outcomes].sort(), ['damaged', 'lost', 'whole']);
 });

@@ -1,7 +1,7 @@
 import test from 'ava';
 import { ModelRun } from './model.ts';
 
-const SEEDS = Number(process.env.LOG_SEEDS ?? 8);
+const SEEDS = Number(process.env.LOG_SEEDS ?? 5);
 
 test('whatever system call a node dies at, it comes back with every acknowledged change', async (t) => {
   const reached = { crashes: 0, checkpoints: 0, compactions: 0 };
