@@ -35,7 +35,7 @@ export interface StoreTuning {
   readonly indexPieceMarks: number;
   /** How many marks of index files stay in memory. */
   readonly indexCacheMarks: number;
-  /** Memory for the newest entries of all logs. */
+  /** Memory for the newest entries of all logs. With more, bulk buffers live until a full garbage collection. */
   readonly cacheBytes: number;
   readonly openFiles: number;
   /** How much long work reads at a time. */
@@ -78,7 +78,7 @@ export const DEFAULT_TUNING: StoreTuning = {
   indexIntervalBytes: 64 * KIB,
   indexPieceMarks: 32,
   indexCacheMarks: 100_000,
-  cacheBytes: 64 * MIB,
+  cacheBytes: 8 * MIB,
   openFiles: 1536,
   sliceBytes: 256 * KIB,
   freeFloorBytes: 128 * MIB,
