@@ -23,6 +23,9 @@ import { PRODUCE } from './tables/records.ts';
 
 const MIB = 1024 * 1024;
 
+/** What one element of a request, such as a partition, takes in memory until the request is answered. */
+const ELEMENT_BYTES = 512;
+
 const CONNECTION_LIMITS = {
   requestBytesBeforeSignIn: 64 * 1024,
   requestsInFlight: 1024,
@@ -40,7 +43,7 @@ type Progress = 'started' | 'blocked' | 'starved';
 type Reply = readonly Uint8Array[];
 
 interface Slot {
-  readonly requestBytes: number;
+  requestBytes: number;
   readonly overlaps: boolean;
   /** Empty for a request that takes none. */
   reply?: Reply;
@@ -210,9 +213,11 @@ export class KafkaConnection implements TurnTaker {
     }
     if (!endpoint.open && !this.session.signedIn) throw new ProtocolError('it has no valid token: use SASL');
     const exchange = this.exchange(slot, version, readClientId(reader, endpoint.api, version));
-    return endpoint
-      .serve(reader, exchange)
-      .then((body) => (body === undefined ? [] : encodeResponse(tools, endpoint.api, header, body as never)));
+    const answer = endpoint.serve(reader, exchange);
+    slot.requestBytes += reader.elements * ELEMENT_BYTES;
+    return answer.then((body) =>
+      body === undefined ? [] : encodeResponse(tools, endpoint.api, header, body as never),
+    );
   }
 
   private async serveBareToken(frame: Uint8Array, slot: Slot): Promise<Reply> {
@@ -230,6 +235,7 @@ export class KafkaConnection implements TurnTaker {
       this.givingWay = true;
       await nextTurn(broker.platform.clock);
       this.givingWay = false;
+      if (session.closed) throw new FlotillaError('ABORTED', 'the connection has ended');
       this.door.turns.flushSoon(this);
     };
     const host = this.socket.remoteAddress;

@@ -13,8 +13,7 @@ import { type KafkaOptions, TURN_MS } from './exchange.ts';
 export type { KafkaOptions };
 
 const MAX_KAFKA_CONNECTIONS = 20_000;
-/** For all connections together. Beyond it, those that hold the most are closed. */
-const MAX_HELD_BYTES = 1024 * 1024 * 1024;
+const DEFAULT_MAX_HELD_BYTES = 1024 * 1024 * 1024;
 
 export class KafkaDoor {
   private readonly broker: Broker;
@@ -60,10 +59,11 @@ export class KafkaDoor {
   }
 
   private shed(): void {
-    if (this.heldBytes <= MAX_HELD_BYTES) return;
+    const { maxHeldBytes = DEFAULT_MAX_HELD_BYTES } = this.context.options;
+    if (this.heldBytes <= maxHeldBytes) return;
     for (const connection of [...this.connections].sort((one, other) => other.heldBytes - one.heldBytes)) {
-      if (this.heldBytes <= MAX_HELD_BYTES * 0.9) return;
-      connection.close(`Kafka connections may hold ${MAX_HELD_BYTES} bytes together`);
+      if (this.heldBytes <= maxHeldBytes * 0.9) return;
+      connection.close(`Kafka connections may hold ${maxHeldBytes} bytes together`);
     }
   }
 }

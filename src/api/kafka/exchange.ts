@@ -12,6 +12,8 @@ export interface KafkaOptions {
   readonly autoCreateTopics?: boolean;
   /** For those topics, and for requests that leave the count to the broker. */
   readonly defaultPartitions?: number;
+  /** For all connections together. Beyond it, those that hold the most are closed. */
+  readonly maxHeldBytes?: number;
 }
 
 /** What a handler knows besides its request. */
@@ -25,7 +27,10 @@ export interface Exchange {
   readonly host: string;
   /** Ends the connection once this request's reply, if it has one, is sent. */
   hangUp(reason: string): void;
-  /** Lets the rest of the node run. No later request of this connection starts meanwhile. */
+  /**
+   * Lets the rest of the node run. No later request of this connection starts meanwhile.
+   * Rejects if the connection has ended.
+   */
   giveWay(): Promise<void>;
 }
 
@@ -63,6 +68,20 @@ export function answerEach<Answer extends object>(
   }));
 }
 
+/** Each partition once. The answer about one can be a thousand times the size of the question. */
+export function distinctPartitions(topics: readonly TopicPart<number>[]): TopicPart<{ partition: number }>[] {
+  const byName = new Map<string, Set<number>>();
+  for (const { name, partitions } of topics) {
+    const numbers = byName.get(name) ?? new Set();
+    for (const partition of partitions) numbers.add(partition);
+    byName.set(name, numbers);
+  }
+  return [...byName].map(([name, numbers]) => ({
+    name,
+    partitions: [...numbers].map((partition) => ({ partition })),
+  }));
+}
+
 export function groupByTopic<Part extends { readonly topic: string }>(
   parts: readonly Part[],
 ): TopicPart<Part>[] {
@@ -77,13 +96,15 @@ export function groupByTopic<Part extends { readonly topic: string }>(
 /** How many parts of one request are at work at a time. */
 const SLICE = 256;
 
-/** `Promise.all` over `items`, in slices, so that one request cannot start work without bound. */
+/** `Promise.all` over `items`, in slices, so that one request neither floods the node nor stalls it. */
 export async function forEach<Item, Result>(
+  { giveWay }: Exchange,
   items: readonly Item[],
   work: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
   const results: Result[] = [];
   for (let from = 0; from < items.length; from += SLICE) {
+    if (from > 0) await giveWay();
     results.push(...(await Promise.all(items.slice(from, from + SLICE).map(work))));
   }
   return results;

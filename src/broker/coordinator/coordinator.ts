@@ -79,7 +79,7 @@ export class Coordinator {
     const { router } = this;
     router.serve(SEEK, async (storeOffsets) => {
       const { term } = this.leaderFor(storeOffsets.group);
-      term.checkRoomFor(storeOffsets.group);
+      term.room.checkOffsets(storeOffsets.group, storeOffsets.topics);
       await term.commit({ storeOffsets });
       return {};
     });

@@ -15,6 +15,8 @@ export interface CoordinatorTuning {
   readonly classicMinSessionMs: number;
   readonly maxGroupsPerShard: number;
   readonly maxMembersPerGroup: number;
+  /** The memory beyond which a shard takes no new group or position. At twice this, no member either. */
+  readonly maxShardBytes: number;
 }
 
 export const DEFAULT_TUNING: CoordinatorTuning = {
@@ -26,6 +28,7 @@ export const DEFAULT_TUNING: CoordinatorTuning = {
   classicMinSessionMs: 1000,
   maxGroupsPerShard: 50_000,
   maxMembersPerGroup: 2000,
+  maxShardBytes: 64 * 1024 * 1024,
 };
 
 export const DEFAULT_SESSION_TIMEOUT_MS = 6000;

@@ -42,7 +42,7 @@ export class ShardLeader {
 
   async join(join: Join): Promise<JoinReplyInput> {
     const { group = '', topicId = '', memberId = '' } = join.seat ?? {};
-    this.term.checkRoomFor(group);
+    this.term.room.checkMember(group, topicId);
     const seats = this.term.state.groups.get(group)?.topics.get(topicId)?.seats;
     const limit = this.term.context.tuning.maxMembersPerGroup;
     if (seats !== undefined && seats.size >= limit && !seats.has(memberId)) {

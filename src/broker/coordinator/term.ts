@@ -6,6 +6,7 @@ import { commitCommand, confirmRead, notLeader } from '../routing/commit.ts';
 import { RETRY_MS } from '../routing/router.ts';
 import type { Catalog } from '../services.ts';
 import { Command, type CommandInput } from './generated/coordinator.js';
+import { Room } from './room.ts';
 import type { Verdict } from './rules.ts';
 import type { CoordinatorTuning } from './settings.ts';
 import { FORMAT_VERSION, type ShardState } from './state.ts';
@@ -25,6 +26,7 @@ export class LeaderTerm {
   readonly replica: Replica;
   readonly state: ShardState;
   readonly number: Term;
+  readonly room: Room;
   private readonly timers = new Set<Timer>();
   private ended = false;
 
@@ -33,6 +35,7 @@ export class LeaderTerm {
     this.replica = replica;
     this.state = state;
     this.number = replica.term;
+    this.room = new Room(context, state);
   }
 
   get over(): boolean {
@@ -86,16 +89,6 @@ export class LeaderTerm {
       else timer = this.after(this.context.tuning.failoverGraceMs, callback);
     });
     return { cancel: () => timer.cancel() };
-  }
-
-  /** `unsaved` counts the groups that may be in memory only. */
-  checkRoomFor(group: string, unsaved = 0): void {
-    const limit = this.context.tuning.maxGroupsPerShard;
-    if (Math.max(this.state.groups.size, unsaved) < limit || this.state.groups.has(group)) return;
-    throw new FlotillaError(
-      'LIMIT_EXCEEDED',
-      `a coordinator shard holds at most ${limit} consumer groups: delete those that are not used`,
-    );
   }
 
   end(): void {

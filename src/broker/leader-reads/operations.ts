@@ -5,7 +5,14 @@ import type { Need, Operation } from '../operation.ts';
 import { type Fetched, fetchFromLeaders, type LeaderFetch } from './fetch.ts';
 import { askLeaders, type LeaderContext, type LedPlace, type Refusal } from './leaders.ts';
 import { type ClusterMap, mapCluster, measureReplicas, type ReplicaSize } from './metadata.ts';
-import { type EpochEnd, type FoundOffset, findEpochEnd, findOffset, type OffsetQuery } from './offsets.ts';
+import {
+  type EpochEnd,
+  type FoundOffset,
+  findEpochEnd,
+  findOffset,
+  type OffsetQuery,
+  TimeSearches,
+} from './offsets.ts';
 import { type LeaderProduce, LeaderProducing, type Produced } from './produce.ts';
 
 type ForEach<Question, Answer> = Operation<
@@ -35,8 +42,10 @@ export function leaderOperations(context: LeaderContext): LeaderOperations {
     fetchFromLeaders: { needs, run: (request, call) => fetchFromLeaders(context, request, call) },
     findOffsets: {
       needs,
-      run: ({ places }, call) =>
-        askLeaders(context, places, call, (led, { query }) => findOffset(led, query)),
+      run({ places }, call) {
+        const searches = new TimeSearches(context.platform.clock, call);
+        return askLeaders(context, places, call, (led, { query }) => findOffset(led, query, searches));
+      },
     },
     findEpochEnds: {
       needs,

@@ -82,12 +82,15 @@ export const uuid: Field<string> = {
   },
 };
 
-export const string = sized<string, string>(
-  2,
-  '',
-  (reader, length) => reader.text(length),
-  (writer, value) => writer.text(value),
-);
+export function shortString(maxBytes: number): Sized<string> {
+  const readBody = (reader: Reader, length: number): string => {
+    if (length > maxBytes) throw new ProtocolError(`a string has at most ${maxBytes} bytes, not ${length}`);
+    return reader.text(length);
+  };
+  return sized<string, string>(2, '', readBody, (writer, value) => writer.text(value));
+}
+
+export const string = shortString(0x7fff);
 
 export const bytes = sized<Uint8Array, Uint8Array>(
   4,

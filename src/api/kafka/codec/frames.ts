@@ -4,6 +4,9 @@ import { readInt32 } from '../../../wire/batch.ts';
 import { ProtocolError } from './reader.ts';
 
 const PREFIX_BYTES = 4;
+/** A chunk costs some hundred bytes of heap, however short. Many that average below this are joined. */
+const MIN_MEAN_CHUNK_BYTES = 1024;
+const FREE_CHUNKS = 64;
 
 /** Cuts a byte stream into size-prefixed frames, on demand. Only a frame that spans chunks is copied. */
 export class Frames {
@@ -20,8 +23,11 @@ export class Frames {
   }
 
   push(chunk: Uint8Array): void {
+    if (chunk.length === 0) return;
     this.chunks.push(chunk);
     this.bufferedBytes += chunk.length;
+    if (this.chunks.length > FREE_CHUNKS + this.bufferedBytes / MIN_MEAN_CHUNK_BYTES)
+      this.push(this.take(this.bufferedBytes));
   }
 
   /** Undefined until a whole frame has arrived. One above `maxBytes` is refused by its prefix. */

@@ -14,9 +14,10 @@ export class Reader {
   version = 0;
   /** Lengths are varints, and each structure ends in tagged fields. */
   flexible = false;
+  /** How many array elements and tagged fields have been met. */
+  elements = 0;
   private readonly source: Uint8Array;
   private position = 0;
-  private elements = 0;
 
   constructor(source: Uint8Array) {
     this.source = source;
@@ -48,7 +49,6 @@ export class Reader {
   }
 
   text(sizeBytes: number): string {
-    if (sizeBytes > 0x7fff) throw new ProtocolError('a string is too long');
     const text = decodeText(this.bytes(sizeBytes));
     if (text === undefined) throw new ProtocolError('a string is not UTF-8');
     return text;

@@ -36,7 +36,9 @@ export const metadata: Handler<typeof METADATA> = async (request, exchange) => {
   let refusals = new Map<string | undefined, FlotillaError | undefined>();
   const missing = names?.filter((_, at) => isMissing(map.topics[at])) ?? [];
   if (options.autoCreateTopics && request.mayCreate && missing.length > 0) {
-    refusals = new Map(await forEach(missing, async (name) => [name, await create(name, exchange)] as const));
+    refusals = new Map(
+      await forEach(exchange, missing, async (name) => [name, await create(name, exchange)] as const),
+    );
     map = await session.call('mapCluster', { topics: names });
   }
 

@@ -1,6 +1,14 @@
 import type { RequestOf, ResponseOf } from '../codec/api.ts';
 import { codeOf, ERRORS, failing, failure, GROUP_ERRORS, GROUP_PARTITION_ERRORS } from '../errors.ts';
-import { answerEach, type Exchange, forEach, groupByTopic, type Handler, placesOf } from '../exchange.ts';
+import {
+  answerEach,
+  distinctPartitions,
+  type Exchange,
+  forEach,
+  groupByTopic,
+  type Handler,
+  placesOf,
+} from '../exchange.ts';
 import type {
   DELETE_GROUPS,
   DESCRIBE_GROUPS,
@@ -30,7 +38,9 @@ export const offsetCommit: Handler<typeof OFFSET_COMMIT> = async (request, { ses
 
 export const offsetFetch: Handler<typeof OFFSET_FETCH> = async (request, exchange) => {
   if (exchange.version < 8) return offsetsOf(request, exchange);
-  return { groups: await forEach(request.groups, (asked) => offsetsOf(asked, exchange)) };
+  // A group that is named again gets one answer, or a few bytes could ask for gigabytes.
+  const groups = [...new Map(request.groups.map((asked) => [asked.group, asked])).values()];
+  return { groups: await forEach(exchange, groups, (asked) => offsetsOf(asked, exchange)) };
 };
 
 export const offsetDelete: Handler<typeof OFFSET_DELETE> = ({ group, topics }, { session }) =>
@@ -39,10 +49,10 @@ export const offsetDelete: Handler<typeof OFFSET_DELETE> = ({ group, topics }, {
     return { topics: answerEach(topics, answers) };
   }, failing(GROUP_ERRORS));
 
-export const describeGroups: Handler<typeof DESCRIBE_GROUPS> = async ({ groups }, { session }) => ({
-  groups: await forEach([...new Set(groups)], async (name) => ({
+export const describeGroups: Handler<typeof DESCRIBE_GROUPS> = async ({ groups }, exchange) => ({
+  groups: await forEach(exchange, [...new Set(groups)], async (name) => ({
     name,
-    ...(await session.call('portrayGroup', { group: name }).catch(failing(GROUP_ERRORS))),
+    ...(await exchange.session.call('portrayGroup', { group: name }).catch(failing(GROUP_ERRORS))),
   })),
 });
 
@@ -62,10 +72,10 @@ export const listGroups: Handler<typeof LIST_GROUPS> = ({ phases, types }, { ses
   );
 };
 
-export const deleteGroups: Handler<typeof DELETE_GROUPS> = async ({ groups }, { session }) => ({
-  groups: await forEach(groups, async (name) => ({
+export const deleteGroups: Handler<typeof DELETE_GROUPS> = async ({ groups }, exchange) => ({
+  groups: await forEach(exchange, groups, async (name) => ({
     name,
-    ...(await session.call('deleteGroup', { name }).catch(failing(GROUP_ERRORS))),
+    ...(await exchange.session.call('deleteGroup', { name }).catch(failing(GROUP_ERRORS))),
   })),
 });
 
@@ -73,10 +83,7 @@ async function offsetsOf(
   { group, topics }: RequestOf<typeof OFFSET_FETCH>['groups'][number],
   { session, version }: Exchange,
 ): Promise<NonNullable<ResponseOf<typeof OFFSET_FETCH>['groups']>[number]> {
-  const asked = topics?.map(({ name, partitions }) => ({
-    name,
-    partitions: partitions.map((partition) => ({ partition })),
-  }));
+  const asked = topics === null ? undefined : distinctPartitions(topics);
   const places = asked && placesOf(asked);
   try {
     const { positions, forbidden } = await session.call('fetchOffsets', { group, places });

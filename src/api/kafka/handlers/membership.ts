@@ -14,7 +14,10 @@ const PARKED_MS = MAX_RELEASE_TIMEOUT_MS + DEFAULT_TIMEOUT_MS;
 export const findCoordinator: Handler<typeof FIND_COORDINATOR> = async ({ key, keys, keyType }, exchange) => {
   if (exchange.version < 4) return locate(key, keyType, exchange);
   return {
-    coordinators: await forEach(keys, async (key) => ({ key, ...(await locate(key, keyType, exchange)) })),
+    coordinators: await forEach(exchange, keys, async (key) => ({
+      key,
+      ...(await locate(key, keyType, exchange)),
+    })),
   };
 };
 

@@ -53,7 +53,7 @@ export const describeConfigs: Handler<typeof DESCRIBE_CONFIGS> = async (
   { resources, withSynonyms },
   exchange,
 ) => ({
-  resources: await forEach(resources, async (resource) => {
+  resources: await forEach(exchange, resources, async (resource) => {
     const found = await settingsOf(resource, exchange).catch(failing(ADMIN_ERRORS));
     if (!Array.isArray(found)) return { ...resource, ...found };
     const wanted = new Set(resource.names);
@@ -66,7 +66,7 @@ export const describeConfigs: Handler<typeof DESCRIBE_CONFIGS> = async (
 
 /** Replaces all of a topic's settings: one that is not named goes back to its default. */
 export const alterConfigs: Handler<typeof ALTER_CONFIGS> = async ({ resources, validateOnly }, exchange) => ({
-  resources: await forEach(resources, (resource) =>
+  resources: await forEach(exchange, resources, (resource) =>
     alter(resource, validateOnly, exchange, ({ config }) => [
       ...Object.keys(config).map((name) => ({ name, value: null })),
       ...resource.settings,
@@ -78,7 +78,7 @@ export const incrementalAlterConfigs: Handler<typeof INCREMENTAL_ALTER_CONFIGS> 
   request,
   exchange,
 ) => ({
-  resources: await forEach(request.resources, async (resource) => {
+  resources: await forEach(exchange, request.resources, async (resource) => {
     if (
       resource.settings.some(
         ({ operation, value }) =>

@@ -18,7 +18,7 @@ type Created = NonNullable<ResponseOf<typeof CREATE_TOPICS>['topics']>[number];
 export const createTopics: Handler<typeof CREATE_TOPICS> = async (request, exchange) => {
   const byName = new Map<string, Creation['topics'][number] | undefined>();
   for (const topic of request.topics) byName.set(topic.name, byName.has(topic.name) ? undefined : topic);
-  const topics = await forEach([...byName], async ([name, topic]) => ({
+  const topics = await forEach(exchange, [...byName], async ([name, topic]) => ({
     name,
     ...(topic
       ? await create(topic, request, exchange)
@@ -27,12 +27,13 @@ export const createTopics: Handler<typeof CREATE_TOPICS> = async (request, excha
   return { topics };
 };
 
-export const deleteTopics: Handler<typeof DELETE_TOPICS> = async (request, { session }) => {
+export const deleteTopics: Handler<typeof DELETE_TOPICS> = async (request, exchange) => {
+  const { session } = exchange;
   const doomed = [...request.topics, ...request.names.map((name) => ({ name, id: undefined }))];
   // A confirmed list, or an old id could stand for the topic that has its name now.
   const byId = doomed.some(({ name }) => name === null);
   const listed = byId ? await session.call('listTopics', {}).catch(failing(ADMIN_ERRORS)) : { topics: [] };
-  const topics = await forEach(doomed, async (topic) => {
+  const topics = await forEach(exchange, doomed, async (topic) => {
     if ('error' in listed) return { ...topic, ...listed };
     const name = topic.name ?? listed.topics.find(({ id }) => id === topic.id)?.name;
     if (name === undefined) return { ...topic, ...refuse('UNKNOWN_TOPIC_ID') };
@@ -42,9 +43,10 @@ export const deleteTopics: Handler<typeof DELETE_TOPICS> = async (request, { ses
   return { topics };
 };
 
-export const createPartitions: Handler<typeof CREATE_PARTITIONS> = async (request, { session }) => {
+export const createPartitions: Handler<typeof CREATE_PARTITIONS> = async (request, exchange) => {
+  const { session } = exchange;
   const operation = request.validateOnly ? 'validateAlterTopic' : 'alterTopic';
-  const topics = await forEach(request.topics, async ({ name, partitions, assignments }) => {
+  const topics = await forEach(exchange, request.topics, async ({ name, partitions, assignments }) => {
     if (assignments?.length) return { name, ...refuse('INVALID_REPLICA_ASSIGNMENT', NO_ASSIGNMENTS) };
     try {
       if ((await session.call('validateAlterTopic', { name })).partitions === partitions) {
@@ -59,7 +61,8 @@ export const createPartitions: Handler<typeof CREATE_PARTITIONS> = async (reques
   return { topics };
 };
 
-export const deleteRecords: Handler<typeof DELETE_RECORDS> = async ({ topics, timeoutMs }, { session }) => {
+export const deleteRecords: Handler<typeof DELETE_RECORDS> = async ({ topics, timeoutMs }, exchange) => {
+  const { session } = exchange;
   const trim = async (name: string, partition: number, wanted: number): Promise<object> => {
     if (partition < 0) return refuse('UNKNOWN_TOPIC_OR_PARTITION');
     let before = wanted;
@@ -72,7 +75,7 @@ export const deleteRecords: Handler<typeof DELETE_RECORDS> = async ({ topics, ti
     if (before < 0 || !Number.isSafeInteger(before)) return refuse('OFFSET_OUT_OF_RANGE');
     return session.call('trimTopic', { name, partition, before }, patienceFor(timeoutMs));
   };
-  const answers = await forEach(placesOf(topics), ({ topic, partition, before }) =>
+  const answers = await forEach(exchange, placesOf(topics), ({ topic, partition, before }) =>
     trim(topic, partition, before).catch(failing(READ_ERRORS)),
   );
   return { topics: answerEach(topics, answers) };

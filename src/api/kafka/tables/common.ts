@@ -1,4 +1,14 @@
-import { type Field, int16, int32, int64, nullable, or, string, structs } from '../codec/fields.ts';
+import {
+  type Field,
+  int16,
+  int32,
+  int64,
+  nullable,
+  or,
+  shortString,
+  string,
+  structs,
+} from '../codec/fields.ts';
 
 export const error = int16;
 export const text = nullable(string);
@@ -9,6 +19,9 @@ export const unset64 = or(int64, -1);
 /** A bit set of what the caller may do. The default means "not reported". */
 export const operations = or(int32, -(2 ** 31));
 
+/** No topic's name is longer. Each partition's refusal quotes it, so a long one would be multiplied. */
+const topicName = shortString(255);
+
 type Fields = Record<string, Field<unknown, never>>;
 type Structs<Shape extends Fields> = ReturnType<typeof structs<Shape>>;
 
@@ -16,5 +29,5 @@ type Structs<Shape extends Fields> = ReturnType<typeof structs<Shape>>;
 export function byTopic<Shape extends Fields>(
   shape: Shape,
 ): Structs<{ name: typeof string; partitions: Structs<{ partition: typeof int32 } & Shape> }> {
-  return structs({ name: string, partitions: structs({ partition: int32, ...shape }) });
+  return structs({ name: topicName, partitions: structs({ partition: int32, ...shape }) });
 }

@@ -28,6 +28,8 @@ import {
 import { type Member, Roster, recordFor, turnAway } from './roster.ts';
 
 const MIN_REBALANCE_TIMEOUT_MS = 100;
+/** A client joins with its new id at once. Ids that were kept for a whole session could pile up. */
+const MAX_RESERVATION_MS = 10_000;
 
 export class ClassicGroup {
   phase: Phase = 'Empty';
@@ -133,7 +135,7 @@ export class ClassicGroup {
 
     const id = request.memberId || roster.newId(request);
     if (known === undefined && request.instanceId === null && request.takesIdFirst) {
-      roster.reserve(id, request.sessionTimeoutMs);
+      roster.reserve(id, Math.min(request.sessionTimeoutMs, MAX_RESERVATION_MS));
       return { refusal: 'MEMBER_ID_REQUIRED', memberId: id };
     }
     this.protocolType = request.protocolType;

@@ -1,5 +1,5 @@
 import { notLeader } from '../../routing/commit.ts';
-import { MAX_SESSION_TIMEOUT_MS } from '../settings.ts';
+import { checkName, MAX_SESSION_TIMEOUT_MS } from '../settings.ts';
 import { isNative, NO_CLASSIC_STATE } from '../state.ts';
 import type { LeaderTerm } from '../term.ts';
 import { ClassicGroup } from './group.ts';
@@ -28,6 +28,8 @@ export class ClassicGroups {
 
   join(name: string, request: JoinRequest): JoinAnswer | Promise<JoinAnswer> {
     const { memberId, sessionTimeoutMs } = request;
+    // Every member's is in one entry, which must fit in a frame between brokers.
+    if (request.instanceId) checkName('group.instance.id', request.instanceId);
     const { classicMinSessionMs } = this.term.context.tuning;
     if (sessionTimeoutMs < classicMinSessionMs || sessionTimeoutMs > MAX_SESSION_TIMEOUT_MS) {
       return { refusal: 'INVALID_SESSION_TIMEOUT', memberId };
@@ -35,7 +37,8 @@ export class ClassicGroups {
     if (request.protocolType === '' || isNative(this.term.state.groups.get(name))) {
       return { refusal: 'INCONSISTENT_GROUP_PROTOCOL', memberId };
     }
-    if (!this.active.has(name)) this.term.checkRoomFor(name, this.active.size);
+    if (!this.active.has(name)) this.term.room.checkGroup(name, this.active.size);
+    this.term.room.checkMember(name);
     return (this.get(name) ?? this.activate(name)).join(request);
   }
 

@@ -51,8 +51,8 @@ export async function commitOffsets(
 
   let verdict = admitCommit(leader, request);
   if (verdict === undefined) {
-    term.checkRoomFor(group);
     const storeOffsets = { group, topics: accepted.records(), memberId, generation: Math.max(0, generation) };
+    term.room.checkOffsets(group, storeOffsets.topics);
     verdict = await term.commit({ storeOffsets }).then(() => undefined, fencedInLog);
   }
   if (verdict === undefined) term.context.platform.counters.add('offsetCommits', accepted.count);
@@ -105,11 +105,11 @@ export async function deleteOffsets(
   const read = new Set(
     classic?.members.flatMap((member) => [...classicShare(classic, member).topics.keys()]),
   );
+  const inUse = groupInUse(name, 'reads the topic');
   const doomed = new OffsetsByTopic();
   const refusals = topics.map((topic, at) => {
     if (topic instanceof FlotillaError) return topic;
-    if (read.has(topic.name) || group.topics.get(topic.id)?.seats.size)
-      return groupInUse(name, 'reads the topic');
+    if (read.has(topic.name) || group.topics.get(topic.id)?.seats.size) return inUse;
     return doomed.add(topic.id, { partition: places[at]?.partition });
   });
   if (doomed.count > 0) await term.commit({ deleteOffsets: { group: name, topics: doomed.records() } });

@@ -96,9 +96,9 @@ export function classicOperations(sources: Sources): ClassicOperations {
     commitOffsets: row('read', commitOffsets),
     fetchOffsets: row('describe', fetchOffsets),
     deleteOffsets: row('admin', deleteOffsets),
-    portrayGroup: row('describe', async (leader, { group }) => {
+    portrayGroup: row('describe', async (leader, { group }, { principal }) => {
       await leader.term.confirm();
-      return portraitOf(leader, group);
+      return portraitOf(leader, group, principal);
     }),
     listLedGroups: {
       needs: () => [{ on: 'session' }],

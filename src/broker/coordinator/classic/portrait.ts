@@ -1,3 +1,4 @@
+import type { Principal } from '../../operation.ts';
 import type { Catalog } from '../../services.ts';
 import { CONSUMER_PROTOCOL_TYPE, writeTopics } from '../consumer-protocol.ts';
 import { nativeShares } from '../describe.ts';
@@ -39,14 +40,14 @@ export function outlineOf(leader: ShardLeader, name: string): Outline {
   return { name, phase: group ? 'Empty' : 'Dead', protocolType: group?.classic.protocolType ?? '' };
 }
 
-export function portraitOf(leader: ShardLeader, name: string): Portrait {
+export function portraitOf(leader: ShardLeader, name: string, principal: Principal): Portrait {
   const outline = outlineOf(leader, name);
   const group = leader.term.state.groups.get(name);
   if (group !== undefined && isNative(group)) {
     return {
       ...outline,
       protocol: NATIVE_PROTOCOL,
-      members: nativePortraits(group, leader.term.context.catalog),
+      members: nativePortraits(group, leader.term.context.catalog, principal),
     };
   }
   const state = leader.classic.get(name)?.state;
@@ -62,8 +63,13 @@ export function portraitOf(leader: ShardLeader, name: string): Portrait {
   return { ...outline, protocol, members: members ?? [] };
 }
 
-function nativePortraits(group: Group, catalog: Catalog): MemberPortrait[] {
-  return nativeShares(group, catalog).map(({ id, topics }) => ({
+function nativePortraits(group: Group, catalog: Catalog, principal: Principal): MemberPortrait[] {
+  const shares = nativeShares(group, catalog);
+  for (const { topics } of shares) {
+    for (const name of topics.keys())
+      if (!principal.may({ on: 'topic', name, action: 'describe' })) topics.delete(name);
+  }
+  return shares.map(({ id, topics }) => ({
     memberId: id,
     instanceId: null,
     clientId: 'websocket',
