@@ -96,7 +96,9 @@ export class Router {
       try {
         if (leader !== undefined) return await this.call(leader, method, request, deadline);
       } catch (error) {
-        if (!(error instanceof FlotillaError) || error.code !== 'UNAVAILABLE') throw error;
+        if (!(error instanceof FlotillaError)) throw error;
+        if (error.code !== 'UNAVAILABLE')
+          throw doubtful && error.retryable ? error.withOutcome('unknown') : error;
         doubtful ||= error.outcome === 'unknown';
         failure = error;
       }
