@@ -6,21 +6,33 @@ import { notLeader } from '../routing/commit.ts';
 
 /** A waiting write costs memory beyond its bytes. */
 const OVERHEAD_BYTES = 1_024;
+/** How long compressed batches may be checked before the rest of the node gets a turn. */
+const TURN_MS = 10;
 
-interface Waiter {
+export interface Demand {
   readonly term: Term;
   readonly sizeBytes: number;
+  /** Its check may take a tenth of a second, however small it is. */
+  readonly compressed: boolean;
+}
+
+interface Waiter extends Demand {
   readonly timer: Timer;
   admit(): void;
   reject(error: FlotillaError): void;
 }
 
-/** Holds writes back, in order, while their leader has no room or is handing over. */
+/**
+ * Holds writes back, in order, while their leader has no room or is handing over, and while this
+ * turn has no time left for compressed ones. The doors cannot see to the last: writes also arrive
+ * in crowds from other brokers, and from behind one that had to wait.
+ */
 export class Admission {
   private readonly clock: Clock;
   private readonly maxWaitingBytes: number;
   private readonly lines = new Map<Replica, Set<Waiter>>();
   private waitingBytes = 0;
+  private spentMs = 0;
   private scheduled = false;
 
   constructor(clock: Clock, maxWaitingBytes: number) {
@@ -31,12 +43,13 @@ export class Admission {
   /** Calls `write` at a moment when the replica is writable in `term` and has room: at once, if it can. */
   enter<Result>(
     replica: Replica,
-    { term, sizeBytes }: { term: Term; sizeBytes: number },
+    demand: Demand,
     deadline: Deadline,
     write: () => Promise<Result>,
   ): Promise<Result> {
+    const { term, sizeBytes } = demand;
     if (!leadsIn(replica, term)) return Promise.reject(notLeader(replica));
-    if (!this.lines.has(replica) && replica.writable && replica.hasRoom(sizeBytes)) return write();
+    if (!this.lines.has(replica) && this.mayStart(replica, demand)) return this.start(demand, write);
     if (this.waitingBytes + sizeBytes > this.maxWaitingBytes) {
       return Promise.reject(
         overloaded(`${this.maxWaitingBytes} bytes of writes are waiting, which is the limit`),
@@ -48,7 +61,7 @@ export class Admission {
         reject(replica.writable ? overloaded('the partition had no room in time') : notLeader(replica));
         this.review();
       });
-      const waiter: Waiter = { term, sizeBytes, timer, reject, admit: () => resolve(write()) };
+      const waiter: Waiter = { ...demand, timer, reject, admit: () => resolve(this.start(demand, write)) };
       this.lines.set(replica, (this.lines.get(replica) ?? new Set<Waiter>()).add(waiter));
       this.waitingBytes += sizeBytes + OVERHEAD_BYTES;
     });
@@ -56,12 +69,7 @@ export class Admission {
 
   /** Room or roles have changed. The work is deferred, since the news comes from inside Raft. */
   review(): void {
-    if (this.scheduled || this.lines.size === 0) return;
-    this.scheduled = true;
-    this.clock.defer(() => {
-      this.scheduled = false;
-      for (const [replica, line] of [...this.lines]) this.advance(replica, line);
-    });
+    if (this.lines.size > 0) this.scheduleTurn();
   }
 
   stop(): void {
@@ -70,11 +78,34 @@ export class Admission {
     }
   }
 
+  private mayStart(replica: Replica, { sizeBytes, compressed }: Demand): boolean {
+    return replica.writable && !(compressed && this.spentMs >= TURN_MS) && replica.hasRoom(sizeBytes);
+  }
+
+  private start<Result>({ compressed }: Demand, write: () => Promise<Result>): Promise<Result> {
+    if (!compressed) return write();
+    const startMs = this.clock.monotonicMs();
+    const result = write();
+    this.spentMs += this.clock.monotonicMs() - startMs;
+    this.scheduleTurn();
+    return result;
+  }
+
+  private scheduleTurn(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    this.clock.defer(() => {
+      this.scheduled = false;
+      this.spentMs = 0;
+      for (const [replica, line] of [...this.lines]) this.advance(replica, line);
+    });
+  }
+
   private advance(replica: Replica, line: Set<Waiter>): void {
     const before = line.size;
     for (const waiter of line) {
       if (!leadsIn(replica, waiter.term)) this.remove(replica, waiter).reject(notLeader(replica));
-      else if (replica.writable && replica.hasRoom(waiter.sizeBytes)) this.remove(replica, waiter).admit();
+      else if (this.mayStart(replica, waiter)) this.remove(replica, waiter).admit();
       else break;
     }
     // A partition that has had a turn goes to the back.

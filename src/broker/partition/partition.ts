@@ -1,7 +1,7 @@
 import { DamageError } from '../../log/errors.ts';
 import type { Read } from '../../log/types.ts';
 import type { Entry, Replica, StateMachine } from '../../replication/types.ts';
-import type { BatchHeader } from '../../wire/batch.ts';
+import { type BatchHeader, compressionOf } from '../../wire/batch.ts';
 import { checkBatch } from '../../wire/batch-check.ts';
 import { RecordWalker } from '../../wire/batch-reader.ts';
 import { FlotillaError } from '../../wire/errors.ts';
@@ -43,17 +43,9 @@ export class Partition implements StateMachine {
 
   /** Resolves to the batch's first offset once it is committed. Calls take effect in their order. */
   append(append: Append, deadline: Deadline): Promise<number> {
-    let header: BatchHeader;
-    try {
-      header = checkBatch(append.batch, append, this.context.platform.bytes);
-    } catch (error) {
-      if (!(error instanceof FlotillaError)) throw error;
-      return Promise.reject(error.withOutcome('not-written'));
-    }
-    const need = { term: append.term, sizeBytes: append.batch.length };
-    return this.context.admission.enter(this.replica, need, deadline, () =>
-      this.currentWriter().append(append, header),
-    );
+    const { term, batch } = append;
+    const demand = { term, sizeBytes: batch.length, compressed: compressionOf(batch) !== 'none' };
+    return this.context.admission.enter(this.replica, demand, deadline, () => this.checkAndWrite(append));
   }
 
   /** Commands skip the queue for room: on a full disk they are what makes room. */
@@ -129,6 +121,17 @@ export class Partition implements StateMachine {
     if (!this.replica.leading) this.writer = undefined;
     this.context.admission.review();
     this.context.changed.emit(this.replica.groupId);
+  }
+
+  private checkAndWrite(append: Append): Promise<number> {
+    let header: BatchHeader;
+    try {
+      header = checkBatch(append.batch, append, this.context.platform.bytes);
+    } catch (error) {
+      if (!(error instanceof FlotillaError)) throw error;
+      return Promise.reject(error.withOutcome('not-written'));
+    }
+    return this.currentWriter().append(append, header);
   }
 
   private currentWriter(): Writer {

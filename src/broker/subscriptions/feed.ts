@@ -52,6 +52,8 @@ export class Feed implements Task {
   private readonly pauseExceptions = new Set<number>();
   private creditBytes: number;
   private awaitingRead = false;
+  /** Waits for a step of its own, as one read may end for many subscriptions at once. */
+  private finishRead: (() => void) | undefined;
   private settled = false;
   private ended = false;
   private closed = false;
@@ -148,6 +150,12 @@ export class Feed implements Task {
   }
 
   step(): number {
+    const { finishRead } = this;
+    this.finishRead = undefined;
+    if (finishRead !== undefined) {
+      finishRead();
+      return 0;
+    }
     for (const cursor of this.ready) {
       if (this.awaitingRead || this.output.congested) return 0;
       const unread = cursor.offset < Math.min(cursor.watch.view.end, cursor.limit);
@@ -201,8 +209,11 @@ export class Feed implements Task {
     this.awaitingRead = true;
     const resume = (act: () => void): void => {
       this.awaitingRead = false;
-      const current = this.cursors.get(cursor.partition) === cursor && cursor.offset === offset;
-      if (current && !this.isPaused(cursor)) act();
+      this.finishRead = () => {
+        const current = this.cursors.get(cursor.partition) === cursor && cursor.offset === offset;
+        if (current && !this.isPaused(cursor)) act();
+        this.wake();
+      };
       this.wake();
     };
     page.then(

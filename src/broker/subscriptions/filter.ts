@@ -1,5 +1,7 @@
 import type { ByteTools } from '../../platform/bytes.ts';
+import { readBatchHeader } from '../../wire/batch.ts';
 import { filterBatch, type RecordWalker } from '../../wire/batch-reader.ts';
+import { MAX_BATCH_BYTES } from '../../wire/limits.ts';
 import type { Page } from '../../wire/records.ts';
 import type { Filter } from '../../wire/requests.ts';
 import { matchesPins, sameBytes, startsWith } from '../key-match.ts';
@@ -28,8 +30,19 @@ export function recordTest(
   return tests.length === 0 ? undefined : (record) => tests.every((test) => test(record));
 }
 
+/** A page of compressed batches may expand to gigabytes, so the result may end sooner than it does. */
 export function filterPage(page: Page, test: RecordTest | undefined, tools: ByteTools): Page {
   if (test === undefined) return page;
-  const keep: RecordTest = (record) => record.offset >= page.offset && test(record);
-  return { ...page, batches: page.batches.flatMap((batch) => filterBatch(batch, keep, tools) ?? []) };
+  let walkedBytes = 0;
+  const keep: RecordTest = (record) => {
+    walkedBytes += record.end - record.start;
+    return record.offset >= page.offset && test(record);
+  };
+  const batches: Uint8Array[] = [];
+  for (const batch of page.batches) {
+    if (walkedBytes >= MAX_BATCH_BYTES) return { ...page, batches, next: readBatchHeader(batch).baseOffset };
+    const kept = filterBatch(batch, keep, tools);
+    if (kept !== undefined) batches.push(kept);
+  }
+  return { ...page, batches };
 }

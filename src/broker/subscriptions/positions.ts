@@ -3,7 +3,6 @@
 import { nextTurn } from '../../platform/clock.ts';
 import { RecordWalker } from '../../wire/batch-reader.ts';
 import { FlotillaError } from '../../wire/errors.ts';
-import { pageBytes } from '../../wire/events.ts';
 import type { StartPosition } from '../../wire/requests.ts';
 import type { Deadline } from '../deadline.ts';
 import { offsetPastEnd } from '../offset-errors.ts';
@@ -116,13 +115,22 @@ async function scan(
   for (let offset = from; offset < to; ) {
     if (budget.bytes <= 0 || deadline.passed) return undefined;
     const page = await readPatiently(() => view.read(offset, to, tuning.pageBytes), deadline);
+    // Bytes count as they are once expanded, which is what takes the time.
+    let turnBytes = 0;
     for (const batch of page.batches) {
-      for (const record = new RecordWalker(batch, platform.bytes); record.next(); ) {
+      if (turnBytes >= tuning.pageBytes) {
+        if (budget.bytes <= 0 || deadline.passed) return undefined;
+        turnBytes = 0;
+        await nextTurn(platform.clock);
+      }
+      const record = new RecordWalker(batch, platform.bytes);
+      turnBytes += record.bytes.length;
+      budget.bytes -= record.bytes.length;
+      while (record.next()) {
         if (record.offset >= offset && record.offset < to && (test?.(record) ?? true))
           matches.push(record.offset);
       }
     }
-    budget.bytes -= pageBytes(page);
     offset = page.next;
     await nextTurn(platform.clock);
   }

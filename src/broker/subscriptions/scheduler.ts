@@ -1,6 +1,8 @@
 import type { Clock } from '../../platform/clock.ts';
 
 const BYTES_PER_TURN = 2 * 1024 * 1024;
+/** Bytes are counted as they are stored, and compressed ones can take a thousand times as long. */
+const TURN_MS = 10;
 /** What a step costs at least, so that a turn also holds a bounded number of small ones. */
 const STEP_BYTES = 4_096;
 
@@ -28,10 +30,11 @@ export class Scheduler {
 
   private run(): void {
     let budgetBytes = BYTES_PER_TURN;
+    const endMs = this.clock.monotonicMs() + TURN_MS;
     for (const task of this.ready) {
       this.ready.delete(task);
       budgetBytes -= Math.max(task.step(), STEP_BYTES);
-      if (budgetBytes <= 0) break;
+      if (budgetBytes <= 0 || this.clock.monotonicMs() >= endMs) break;
     }
     if (this.ready.size > 0) this.clock.defer(() => this.run());
     else this.scheduled = false;

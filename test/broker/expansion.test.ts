@@ -1,0 +1,98 @@
+// Compressed batches cost their expanded size in time, wherever the broker has to look inside them.
+import test from 'ava';
+import { Deadline } from '../../src/broker/deadline.ts';
+import { Admission } from '../../src/broker/partition/admission.ts';
+import { filterPage } from '../../src/broker/subscriptions/filter.ts';
+import { Scheduler } from '../../src/broker/subscriptions/scheduler.ts';
+import type { Clock, Timer } from '../../src/platform/clock.ts';
+import { nodeByteTools } from '../../src/platform/node/bytes.ts';
+import type { Replica } from '../../src/replication/types.ts';
+import { stampBatch } from '../../src/wire/batch.ts';
+import { batchOf, produce } from '../api/kafka/requests.ts';
+import { simulateKafka } from '../api/kafka/sim.ts';
+
+/** Time passes only by `spend`. */
+class WorkClock implements Clock {
+  private nowMs = 0;
+  private history = '';
+  private readonly deferred: (() => void)[] = [];
+  readonly monotonicMs = (): number => this.nowMs;
+  readonly wallMs = this.monotonicMs;
+  readonly after = (): Timer => ({ cancel: () => {} });
+
+  defer(callback: () => void): void {
+    this.deferred.push(callback);
+  }
+
+  spend(name: string, costMs: number): void {
+    this.history += name;
+    this.nowMs += costMs;
+  }
+
+  /** What ran, with a bar between turns. */
+  runOut(): string {
+    while (this.deferred.length > 0) {
+      this.history += '|';
+      this.deferred.shift()?.();
+    }
+    return this.history;
+  }
+}
+
+function expandingBatch(sizeBytes: number): Uint8Array {
+  return batchOf(['x'.repeat(sizeBytes)], { gzip: true, key: 'k' });
+}
+
+test('compressed writes that arrive together are checked over many turns, in order and in rotation', (t) => {
+  const clock = new WorkClock();
+  const admission = new Admission(clock, 1 << 20);
+  const arrive = (names: string): void => {
+    const replica = { leading: true, writable: true, term: 1, hasRoom: () => true } as unknown as Replica;
+    for (const name of names) {
+      const compressed = name < 'a';
+      const write = async (): Promise<void> => clock.spend(name, compressed ? 100 : 0);
+      void admission.enter(
+        replica,
+        { term: 1, sizeBytes: 100, compressed },
+        new Deadline(clock, 9999),
+        write,
+      );
+    }
+  };
+  for (const names of ['ABcD', 'PQ', 'xy']) arrive(names);
+  t.is(clock.runOut(), 'Axy|Bc|P|D|Q|');
+});
+
+test('subscriptions that go through few stored bytes in a long time get a turn each', (t) => {
+  const clock = new WorkClock();
+  const scheduler = new Scheduler(clock);
+  for (const name of 'ABcd') {
+    const step = (): number => {
+      clock.spend(name, name < 'a' ? 100 : 0);
+      return 100;
+    };
+    scheduler.wake({ step });
+  }
+  t.is(clock.runOut(), '|A|B|cd');
+});
+
+test('a filter stops partway through a page that expands too far, and says where to go on', (t) => {
+  const batch = expandingBatch(9 << 20);
+  const batches = [0, 1, 2, 3].map((offset) => {
+    const copy = new Uint8Array(batch);
+    stampBatch(copy, offset, 1);
+    return copy;
+  });
+  const page = filterPage({ partition: 0, offset: 0, next: 4, end: 4, batches }, () => true, nodeByteTools);
+  t.deepEqual([page.next, page.batches], [2, batches.slice(0, 2)]);
+});
+
+test('the limit on a scan for the last records counts expanded bytes', (t) =>
+  simulateKafka({ nodes: 1, tuning: { partition: { maxScanBytes: 1 << 20 } } }, async (cluster) => {
+    const json = cluster.json();
+    await json.request('createTopic', { name: 't' });
+    const batch = expandingBatch(1 << 20);
+    for (const _ of [0, 1, 2]) await produce(cluster.kafka(), batch);
+    const { result } = json.subscribe({ topic: 't', from: { last: 1 }, filter: { key: 'other' } });
+    t.deepEqual((await result).scanLimited, [0]);
+  }));
