@@ -164,6 +164,22 @@ test('a leader that meets damage while a follower catches up never sends it on',
   await fleet.inSync('g', [1, 2, 3]);
 });
 
+test('a replica that is removed while damaged leaves no mark on the next one on its node', async (t) => {
+  const fleet = await filledGroup();
+  const node = fleet.node(3);
+  const others = node.replica('g').membership.voters.slice(0, 2);
+  node.machine.disk.stall((call) => call === 'sync');
+  await damage(fleet, node, 'value-7');
+  await fleet.inSync('g', [1, 2]);
+
+  node.host.create({ groupId: 'g', replicaId: 4, founders: [] });
+  node.machine.disk.resume();
+  fleet.place('g', [...others, node.member(4)]);
+
+  await fleet.world.until(() => node.replica('g').membership.voters.at(-1)?.replicaId === 4);
+  await t.notThrowsAsync(fleet.inSync('g', [1, 2, 3]));
+});
+
 test('a sole replica goes on leading, and is not in sync while it is damaged', async (t) => {
   const fleet = await filledGroup(1);
 

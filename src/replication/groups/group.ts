@@ -39,8 +39,8 @@ export class Group implements Replica, Scheduled {
   removed = false;
   placement: Placement | undefined;
   confirmations: Confirmations | undefined;
-  /** The other nodes whose replicas have reported damage. */
-  damagedPeers: Set<NodeId> | undefined;
+  /** The other replicas that have reported damage, by node. */
+  damagedPeers: Map<NodeId, ReplicaId> | undefined;
   /** The end of the log when the membership or the leader last changed. */
   backlogIndex: LogIndex = 0;
   /** This follower has refused records for lack of disk space, and taken none since. */
@@ -126,6 +126,14 @@ export class Group implements Replica, Scheduled {
     if (placement.version < (this.placement?.version ?? 0)) return;
     this.placement = placement;
     if (this.raft?.role === 'leader') this.changed();
+  }
+
+  /** A report ends with its replica: one that is removed while damaged never takes it back. */
+  isDamagedAt(nodeId: NodeId): boolean {
+    const reporter = this.damagedPeers?.get(nodeId);
+    if (reporter === undefined || !this.raft) return false;
+    const { voters, learners } = this.raft.membership;
+    return [...voters, ...learners].some(({ replicaId }) => replicaId === reporter);
   }
 
   attach(machine: StateMachine): void {

@@ -72,11 +72,11 @@ export class Leaderships {
   }
 
   private describe(group: Group): Known | undefined {
-    const { raft, log, damagedPeers, membership } = group;
+    const { raft, log, membership } = group;
     const { nodeId } = this.node;
     if (!raft || !group.leading) return undefined;
     const inSync = raft.followers
-      .filter(({ inSync, member }) => inSync && !damagedPeers?.has(member.nodeId))
+      .filter(({ inSync, member }) => inSync && !group.isDamagedAt(member.nodeId))
       .map(({ member }) => member.nodeId);
     if (log.damage.length === 0) inSync.push(nodeId);
     inSync.sort((left, right) => left - right);

@@ -99,7 +99,7 @@ export class Node {
   /** Whether that node's replica of the group would make a good leader. */
   isFit(group: Group, nodeId: NodeId): boolean {
     if (nodeId === this.nodeId) return !this.unfit && group.log.damage.length === 0;
-    return this.mesh.links.get(nodeId)?.unfit !== true && !group.damagedPeers?.has(nodeId);
+    return this.mesh.links.get(nodeId)?.unfit !== true && !group.isDamagedAt(nodeId);
   }
 
   /** Never resolves if the node stops meanwhile, which ends the job that waits. */

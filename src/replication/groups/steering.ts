@@ -62,7 +62,7 @@ export class Steering {
       },
       isInSync: ({ replicaId, nodeId }) =>
         replicaId === group.replicaId ||
-        (!group.damagedPeers?.has(nodeId) &&
+        (!group.isDamagedAt(nodeId) &&
           raft.followers.some(({ member, inSync }) => inSync && member.replicaId === replicaId)),
     };
   }

@@ -38,7 +38,7 @@ export class Repairer {
   }
 
   reported(group: Group, from: NodeId, { replicaId, damaged, needsSnapshot }: Health): void {
-    if (damaged) group.damagedPeers = (group.damagedPeers ?? new Set()).add(from);
+    if (damaged) group.damagedPeers = (group.damagedPeers ?? new Map()).set(from, replicaId);
     else group.damagedPeers?.delete(from);
     group.changed();
     const follower = group.raft?.followers.find(({ member }) => member.replicaId === replicaId)?.member;
