@@ -27,6 +27,8 @@ export class LocalCatalog implements Catalog {
   private readonly self: BrokerAddress;
   /** No leader could be reached, and an old copy serves users better than none. */
   private makingDo = false;
+  /** Stands in while a new replica replays the log, or topics in use would look deleted. */
+  private standIn: ClusterState | undefined;
   private stopped = false;
 
   constructor(machine: ControllerMachine, host: Host, self: BrokerAddress) {
@@ -34,13 +36,14 @@ export class LocalCatalog implements Catalog {
     this.machine = machine;
     this.host = host;
     machine.changed.on(() => this.changed.emit());
-    machine.attached.on(() => {
+    machine.attached.on((before) => {
+      if (this.current || this.makingDo) this.standIn ??= before;
       this.current = false;
     });
   }
 
   get state(): ClusterState {
-    return this.machine.state;
+    return this.standIn ?? this.machine.state;
   }
 
   get ready(): boolean {
@@ -98,7 +101,7 @@ export class LocalCatalog implements Catalog {
       const { replica } = machine;
       const confirmed =
         replica !== undefined && (await deadline.race(replica.confirm(), noController).catch(() => false));
-      if (confirmed && replica === machine.replica && this.coordinatorShards > 0) {
+      if (confirmed && replica === machine.replica && machine.state.cluster.coordinatorShards > 0) {
         this.becomeCurrent();
         return true;
       }
@@ -135,6 +138,7 @@ export class LocalCatalog implements Catalog {
   private becomeCurrent(): void {
     if (this.current) return;
     this.current = true;
+    this.standIn = undefined;
     this.changed.emit();
   }
 }

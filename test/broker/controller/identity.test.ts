@@ -171,3 +171,29 @@ test('a broker that joined later is healed after a wipe too', (t) =>
     t.deepEqual(counts(await rest(cluster), 'replicas'), [3, 3, 3, 3]);
     await orders.check(t);
   }));
+
+test("a subscriber keeps its topic while its broker's copy of the catalog is replaced", (t) =>
+  story({}, async (cluster) => {
+    await Orders.create(cluster, 1, 1);
+    const holder = await cluster.leader(cluster.groupOf(TOPIC));
+    const [absent = holder, node = holder] = cluster.others(holder);
+    await node.stop();
+    const volume = node.machine.disk.backUp();
+    node.wipe();
+    await node.start();
+    await cluster.settle();
+    await Promise.all([node.stop(), absent.stop()]);
+    node.excuseDisk();
+    node.machine.disk.restore(volume);
+    await node.start();
+    await cluster.world.until(() => node.broker.catalog.topic(TOPIC) !== undefined);
+
+    const { result, failure } = cluster.json(node).subscribe({ topic: TOPIC });
+    const { topicId } = await result;
+    await absent.start();
+    const recovered = cluster.world.until(() => {
+      t.truthy(node.broker.catalog.topicById(topicId));
+      return node.broker.ready;
+    });
+    t.is(await Promise.race([failure, recovered]), undefined);
+  }));

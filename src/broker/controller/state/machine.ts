@@ -14,15 +14,16 @@ export class ControllerMachine implements StateMachine {
   readonly changed = new Emitter<[groups: readonly GroupId[] | undefined]>();
   readonly leaderChanged = new Emitter();
   /** A new replica starts from nothing: the state may now be older than it has been. */
-  readonly attached = new Emitter();
+  readonly attached = new Emitter<[before: ClusterState]>();
   private touched: GroupId[] | undefined = [];
   private dirty = false;
 
   attach(replica: Replica): this {
+    const before = this.state;
     this.replica = replica;
     this.reset();
     replica.log.releaseBehindSnapshots();
-    this.attached.emit();
+    this.attached.emit(before);
     return this;
   }
 
