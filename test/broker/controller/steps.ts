@@ -8,13 +8,16 @@ import type { SimNode } from '../../sim/node.ts';
 
 export const TOPIC = 'orders';
 
-/** `simulate`, without the megabytes that each new data folder would fill with zeros. */
+/** Spares each new data folder the megabytes that it would fill with zeros. */
+export const TUNING = {
+  store: { reserveBytes: 16 * 1024, firstJournalFileBytes: 64 * 1024, sectorBytes: 512 },
+};
+
 export function story<Result>(
   options: ClusterOptions,
   told: (cluster: SimCluster) => Promise<Result>,
 ): Promise<Result> {
-  const store = { reserveBytes: 16 * 1024, firstJournalFileBytes: 64 * 1024, sectorBytes: 512 };
-  return simulate({ ...options, tuning: { store, ...options.tuning } }, told);
+  return simulate({ ...options, tuning: { ...TUNING, ...options.tuning } }, told);
 }
 
 /** A new connection to the first node that runs. */

@@ -3,9 +3,9 @@ import { ROOT_GROUP } from '../../../replication/types.ts';
 import { planLeaders } from '../planner/leaders.ts';
 import type { Layout, Moves, Site } from '../planner/model.ts';
 import { estimateMoves, planReplicas } from '../planner/replicas.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { movedPlan, movedRootPlan } from '../state/plans.ts';
 import type { Change, Plan } from '../state/records.ts';
+import { predatesRecovery } from './recovery.ts';
 import { isMoving, type Pools, poolsOf, type Situation, sitesOf } from './situation.ts';
 
 /** A handover pauses its partition for a moment, so they go in helpings. */
@@ -16,14 +16,17 @@ export function balance(situation: Situation): Change | undefined {
   const { balanceReplicas, balanceLeaders, maxMoves } = state.settings;
   const sites = sitesOf(situation);
   const pools = poolsOf(situation);
-  const plans = toPlans(state, planReplicas(sites, pools.controller, { limit: 1, balance: balanceReplicas }));
+  const plans = toPlans(
+    situation,
+    planReplicas(sites, pools.controller, { limit: 1, balance: balanceReplicas }),
+  );
   for (const pool of [pools.coordinator, pools.partition]) {
     const underWay = countMoving(situation, sites, pool);
     const moves = planReplicas(sites, pool, { limit: maxMoves - underWay, balance: balanceReplicas });
-    plans.push(...toPlans(state, moves));
+    plans.push(...toPlans(situation, moves));
     // Leaders are chosen once the replicas have come to rest, or they would be chosen twice.
     if (balanceLeaders && underWay + moves.size === 0) {
-      plans.push(...toPlans(state, planLeaders(sites, pool, LEADER_MOVES_AT_ONCE)));
+      plans.push(...toPlans(situation, planLeaders(sites, pool, LEADER_MOVES_AT_ONCE)));
     }
   }
   return plans.length === 0 ? undefined : { plans };
@@ -49,10 +52,11 @@ function countMoving({ state, host }: Situation, sites: readonly Site[], layouts
   }).length;
 }
 
-function toPlans(state: ClusterState, moves: Moves): Plan[] {
+function toPlans(situation: Situation, moves: Moves): Plan[] {
+  const { state } = situation;
   return [...moves].flatMap(([groupId, nodes]) => {
     const plan = state.plans.get(groupId);
-    if (plan === undefined) return [];
+    if (plan === undefined || predatesRecovery(situation, plan)) return [];
     if (groupId !== ROOT_GROUP) return movedPlan(plan, state.homesOf(nodes));
     const followers = [...plan.voters, ...plan.learners].filter((member) => !nodes.includes(member.nodeId));
     return movedRootPlan(plan, state.homesOf(nodes), followers);

@@ -7,6 +7,7 @@ import { ClusterState } from '../state/cluster-state.ts';
 import { foundingPlan, type Home, holdersOf, movedPlan, movedRootPlan, nodesOf } from '../state/plans.ts';
 import type { BrokerRecord, Change, Plan } from '../state/records.ts';
 import { newBroker } from './brokers.ts';
+import { predatesRecovery } from './recovery.ts';
 import { type Situation, sitesOf, systemReplicas } from './situation.ts';
 
 /** The first entry of every cluster. */
@@ -35,8 +36,7 @@ export function setUp(situation: Situation): Change | undefined {
 export function noteBroker(situation: Situation): Change | undefined {
   for (const known of situation.state.brokers) {
     const broker = asAnnounced(situation, known);
-    if (broker.diskId !== known.diskId)
-      return { brokers: [broker], plans: rehoused(situation.state, broker) };
+    if (broker.diskId !== known.diskId) return { brokers: [broker], plans: rehoused(situation, broker) };
     const fields = ['peerAddress', 'claimedAddress', 'url', 'kafkaAddress', 'rack'] as const;
     if (fields.some((field) => broker[field] !== known[field])) return { brokers: [broker] };
   }
@@ -78,11 +78,12 @@ function asAnnounced({ host }: Situation, broker: BrokerRecord): BrokerRecord {
  * A broker on a new disk gets a new replica, under a new id, in place of each that it had. The old ones
  * count as leaving: if the old disk turns up again, a group that could not do without it finds it there.
  */
-function rehoused(state: ClusterState, broker: BrokerRecord): Plan[] {
+function rehoused(situation: Situation, broker: BrokerRecord): Plan[] {
   const home: Home = { nodeId: broker.id, diskId: broker.diskId };
   const rehouse = (members: readonly Member[]): Home[] =>
     members.map((member) => (member.nodeId === broker.id ? home : member));
-  return [...state.plans.values()].flatMap((plan) => {
+  return [...situation.state.plans.values()].flatMap((plan) => {
+    if (predatesRecovery(situation, plan)) return [];
     const isMember = nodesOf([...plan.voters, ...plan.learners]).includes(broker.id);
     if (plan.groupId !== ROOT_GROUP) return isMember ? movedPlan(plan, rehouse(plan.voters)) : [];
     return movedRootPlan(
