@@ -9,7 +9,8 @@ function pickFile(folder: string, random: SeededRandom): string {
   for (const name of readdirSync(folder, { recursive: true, encoding: 'utf8' }).sort()) {
     const path = join(folder, name);
     const stats = statSync(path);
-    if (!stats.isFile() || stats.size === 0) continue;
+    // The reserve only holds space, so harm to it would test nothing.
+    if (!stats.isFile() || stats.size === 0 || name === 'reserve') continue;
     const kind = basename(name).replace(/[\d-]+/g, '');
     byKind.set(kind, [...(byKind.get(kind) ?? []), path]);
   }
