@@ -76,8 +76,7 @@ export class Fleet {
     }
   }
 
-  /** Every node is ready, every replica in sync, and none is on the move. */
-  async healthy(): Promise<void> {
+  async ready(): Promise<void> {
     for (const node of this.cluster.nodes) {
       await eventually(
         `node ${node.id} to be ready`,
@@ -85,6 +84,11 @@ export class Fleet {
         RECOVERY_MS,
       );
     }
+  }
+
+  /** Every node is ready, every replica in sync, and none is on the move. */
+  async healthy(): Promise<void> {
+    await this.ready();
     await this.administer(async (client) => {
       const check = async (): Promise<boolean> => {
         const description = await client.cluster.describe();

@@ -5,6 +5,8 @@ import type { FaultSpan, Journal } from './journal.ts';
 const HOLD_MS = [200, 4500] as const;
 const CALM_MS = [200, 2500] as const;
 const OVERLAP_CHANCE = 0.35;
+/** That the next fault may hit nodes that are still starting. On a slow machine most would, and so test little. */
+const HASTE_CHANCE = 0.2;
 
 /**
  * Strikes until the time is up or something has gone wrong. Kinds are dealt like cards, so that even a
@@ -44,6 +46,7 @@ export async function runFaults(
     fleet.restore();
     members.restore();
     if (alone) await fleet.healthy();
+    else if (!random.chance(HASTE_CHANCE)) await fleet.ready();
     for (const span of spans) span.toSeconds = journal.nowSeconds;
     await sleep(random.within(CALM_MS));
   }

@@ -74,6 +74,7 @@ export class Traffic {
           RECOVERY_MS,
         );
       }
+      this.journal.say('the subscribers have reached the end');
       const hasNoLag = async (): Promise<boolean> => {
         const { partitions } = await client.groups.describe(GROUP);
         return partitions.length === KEPT.partitions && partitions.every(({ lag }) => lag === 0);
