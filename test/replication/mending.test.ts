@@ -102,6 +102,23 @@ test('a power cut on either side of a transfer leaves the wholly old or the whol
   }
 });
 
+test('one snapshot is enough although the leader’s log would move on while it travels', async (t) => {
+  const fleet = await leaveBehind({ tuning: { moveBytesPerSecond: 500 } });
+  const returned = await fleet.boot(3);
+  const later: string[] = [];
+
+  while (returned.list('g').values.length <= VALUES.length + 100 && later.length < 600) {
+    later.push(`later${later.length}`);
+    await fleet.commit('g', later.slice(-1), VALUE_BYTES);
+    await fleet.world.sleep(50);
+  }
+  await fleet.applied('g', [...VALUES, ...later]);
+
+  t.is(returned.machine.counts.snapshotsInstalled, 1);
+  const { log } = (await fleet.leader('g')).replica('g');
+  await fleet.world.until(() => log.base.index > VALUES.length + 50, 5000);
+});
+
 test('a transfer keeps to the rate for moves', async (t) => {
   const fleet = await leaveBehind({ tuning: { moveBytesPerSecond: 100, chunkBytes: 100 } });
   const startMs = fleet.world.nowMs;

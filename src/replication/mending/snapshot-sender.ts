@@ -12,6 +12,9 @@ import type { Node } from '../groups/node.ts';
 import { totalBytes } from '../links/framing.ts';
 import { type Member, ROOT_GROUP } from '../types.ts';
 
+/** How often a follower may chase the moving end of the log before its leader stops waiting for it. */
+const MAX_LAPS = 4;
+
 export class SnapshotSender {
   private readonly node: Node;
   private readonly slots: Slots;
@@ -72,6 +75,7 @@ export class SnapshotSender {
     };
     const reader = await group.log.openTransfer();
     this.readers.add(reader);
+    let installed = false;
     try {
       const { snapshot, base } = reader;
       const { state, membership } = snapshot;
@@ -89,9 +93,33 @@ export class SnapshotSender {
         if (entries.length === 0) break;
         if (!(await step({ entries: transfer }, encodeEntries(platform.bytes, entries)))) return;
       }
-      await step({ finish: transfer });
+      installed = await step({ finish: transfer });
     } finally {
-      if (this.readers.delete(reader)) reader.close();
+      if (installed) void this.awaitCatchingUp(group, follower, isWanted).then(() => this.close(reader));
+      else this.close(reader);
     }
+  }
+
+  /**
+   * The open reader pins the log after the snapshot. Without it, the trims and compactions that waited
+   * for the transfer would leave the follower behind again, and again after the next transfer.
+   */
+  private async awaitCatchingUp(group: Group, follower: Member, isWanted: () => boolean): Promise<void> {
+    const { tickMs, exchangeMs } = this.node.tuning;
+    const progress = group.raft?.followers.find(({ member }) => member.replicaId === follower.replicaId);
+    for (let lap = 0; progress && lap < MAX_LAPS; lap++) {
+      const targetIndex = group.log.last.index;
+      for (let stuckMs = 0; progress.matchIndex < targetIndex; ) {
+        const { matchIndex } = progress;
+        await this.node.pause(tickMs);
+        stuckMs = progress.matchIndex > matchIndex ? 0 : stuckMs + tickMs;
+        // The pin holds space, which a full disk needs more.
+        if (!isWanted() || stuckMs >= exchangeMs || this.node.diskFull) return;
+      }
+    }
+  }
+
+  private close(reader: TransferReader): void {
+    if (this.readers.delete(reader)) reader.close();
   }
 }
