@@ -29,7 +29,9 @@ async function filled(topic: string, values: readonly string[]): Promise<void> {
 }
 
 test.serial("a file of events comes back byte for byte, each key's in order", async (t) => {
-  const lines = numbered(2000).map((id) => `{"id":${id}, "size":1.50,"where":{"net":"n${Number(id) % 13}"},"é":"😀"}`);
+  const lines = numbered(2000).map(
+    (id) => `{"id":${id}, "size":1.50,"where":{"net":"n${Number(id) % 13}"},"é":"😀"}`,
+  );
   const path = join(await scratchFolder(t), 'events.jsonl');
   await writeFile(path, `\ufeff${lines.join('\r\n')}\r\n\r\n`, 'utf16le');
   await run(t, 'topic create events -p 6').output();
@@ -38,21 +40,34 @@ test.serial("a file of events comes back byte for byte, each key's in order", as
     stdout: '',
     stderr: 'Wrote 2,000 records to events, and skipped 1 blank line.\n',
   });
-  const byKey = (all: string[]): string[] => all.toSorted((left, right) => JSON.parse(left).where.net.localeCompare(JSON.parse(right).where.net));
+  const byKey = (all: string[]): string[] =>
+    all.toSorted((left, right) => JSON.parse(left).where.net.localeCompare(JSON.parse(right).where.net));
   t.deepEqual(byKey((await run(t, 'consume events -e').output()).trimEnd().split('\n')), byKey(lines));
 });
 
 test.serial('consume --json into produce --format records copies a topic exactly', async (t) => {
   await Promise.all(['original', 'copy'].map((name) => client.topics.create(name, { partitions: 3 })));
   const binary = Uint8Array.of(0, 10, 255);
-  const headers = [{ name: 'a', value: binary }, { name: 'a', value: null }, { name: '', value: '' }];
-  const records = [{ key: binary, value: binary, headers }, { key: '', value: null }, { value: '', timestamp: 0 }, { value: '\ufeffa\r\nb' }];
+  const headers = [
+    { name: 'a', value: binary },
+    { name: 'a', value: null },
+    { name: '', value: '' },
+  ];
+  const records = [
+    { key: binary, value: binary, headers },
+    { key: '', value: null },
+    { value: '', timestamp: 0 },
+    { value: '\ufeffa\r\nb' },
+  ];
   for (const partition of [0, 2]) await client.append('original', records, { partition });
 
   const original = await run(t, 'consume original -e --json').output();
   await run(t, 'produce copy --format records', { input: original }).output();
   const copy = await run(t, 'consume copy -e --json').output();
-  t.deepEqual(copy.replaceAll('"topic":"copy"', '"topic":"original"').split('\n').sort(), original.split('\n').sort());
+  t.deepEqual(
+    copy.replaceAll('"topic":"copy"', '"topic":"original"').split('\n').sort(),
+    original.split('\n').sort(),
+  );
   t.is(copy.split('\n').length, 9);
 });
 
@@ -65,33 +80,45 @@ test.serial('keys, headers, positions and filters work from flags', async (t) =>
   t.is(await run(t, 'consume flags -e -k k1 -H a=1').output(), 'one\n');
 });
 
-test.serial('a group commits what it has written out, and can be inspected, rewound and deleted', async (t) => {
-  await filled('work', numbered(5));
-  t.is(await run(t, 'consume work -g g -n 2').output(), '0\n1\n');
-  t.regex(await run(t, 'group describe g').output(), /^work +0 +2 +5 +3 +-$/m);
+test.serial(
+  'a group commits what it has written out, and can be inspected, rewound and deleted',
+  async (t) => {
+    await filled('work', numbered(5));
+    t.is(await run(t, 'consume work -g g -n 2').output(), '0\n1\n');
+    t.regex(await run(t, 'group describe g').output(), /^work +0 +2 +5 +3 +-$/m);
 
-  const follower = run(t, 'consume work -g g');
-  await follower.says(/4\n/);
-  t.like(await follower.stop('SIGINT'), { status: 0, stdout: '2\n3\n4\n', stderr: '' });
-  t.like(await client.groups.describe('g'), { kind: 'empty', partitions: [{ committed: 5 }] });
+    const follower = run(t, 'consume work -g g');
+    await follower.says(/4\n/);
+    t.like(await follower.stop('SIGINT'), { status: 0, stdout: '2\n3\n4\n', stderr: '' });
+    t.like(await client.groups.describe('g'), { kind: 'empty', partitions: [{ committed: 5 }] });
 
-  t.deepEqual(JSON.parse(await run(t, 'group seek g --topic work -o 1 --json').output()), { offsets: { 0: 1 } });
-  t.regex(await run(t, 'group list').output(), /^g +empty +0$/m);
-  await run(t, 'group delete g --yes').output();
-  t.deepEqual(await client.groups.list(), []);
-});
+    t.deepEqual(JSON.parse(await run(t, 'group seek g --topic work -o 1 --json').output()), {
+      offsets: { 0: 1 },
+    });
+    t.regex(await run(t, 'group list').output(), /^g +empty +0$/m);
+    await run(t, 'group delete g --yes').output();
+    t.deepEqual(await client.groups.list(), []);
+  },
+);
 
-test.serial('a closed pipe ends consume quietly, and what was not written out is not committed', async (t) => {
-  await filled('piped', numbered(5));
-  const reader = run(t, 'consume piped -g piped');
-  reader.child.stdout.destroy();
-  t.like(await reader.ended, { status: 0, stderr: '' });
-  t.like(await client.groups.describe('piped'), { partitions: [{ committed: 0 }] });
-});
+test.serial(
+  'a closed pipe ends consume quietly, and what was not written out is not committed',
+  async (t) => {
+    await filled('piped', numbered(5));
+    const reader = run(t, 'consume piped -g piped');
+    reader.child.stdout.destroy();
+    t.like(await reader.ended, { status: 0, stderr: '' });
+    t.like(await client.groups.describe('piped'), { partitions: [{ committed: 0 }] });
+  },
+);
 
 test.serial('what destroys data or moves keys needs --yes', async (t) => {
   await filled('precious', numbered(5));
-  const commands = ['topic trim precious -p 0 --before 2', 'topic alter precious -p 2 -c retention.ms=7d', 'topic delete precious'];
+  const commands = [
+    'topic trim precious -p 0 --before 2',
+    'topic alter precious -p 2 -c retention.ms=7d',
+    'topic delete precious',
+  ];
   for (const words of commands) {
     const { status, stderr } = await run(t, words).ended;
     t.is(status, 2);
@@ -128,7 +155,10 @@ test.serial('produce stops at a bad line although its input stays open', async (
   await client.topics.create('live');
   const producer = run(t, 'produce live --key-field id', { input: null });
   producer.child.stdin.write('{"id":1}\n{}\n');
-  t.like(await producer.ended, { status: 1, stderr: 'error: line 2: it has no field id\n1 record was written before it.\n' });
+  t.like(await producer.ended, {
+    status: 1,
+    stderr: 'error: line 2: it has no field id\n1 record was written before it.\n',
+  });
 });
 
 test.serial("bench's counts match its topic's offsets, and it cleans up", async (t) => {

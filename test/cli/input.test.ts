@@ -30,11 +30,14 @@ async function linesOf(chunks: readonly Buffer[], maxLineBytes = 1000): Promise<
 
 for (const [form, bytes] of Object.entries(FORMS)) {
   test(`a file saved as ${form} gives the same lines, wherever its reads end`, async (t) => {
-    const property = fc.asyncProperty(fc.uniqueArray(fc.integer({ min: 1, max: bytes.length - 1 }), { maxLength: 20 }), async (cuts) => {
-      const ends = [...cuts.sort((left, right) => left - right), bytes.length];
-      const lines = await linesOf(ends.map((end, at) => bytes.subarray(ends[at - 1] ?? 0, end)));
-      return lines.join('|') === LINES.join('|');
-    });
+    const property = fc.asyncProperty(
+      fc.uniqueArray(fc.integer({ min: 1, max: bytes.length - 1 }), { maxLength: 20 }),
+      async (cuts) => {
+        const ends = [...cuts.sort((left, right) => left - right), bytes.length];
+        const lines = await linesOf(ends.map((end, at) => bytes.subarray(ends[at - 1] ?? 0, end)));
+        return lines.join('|') === LINES.join('|');
+      },
+    );
     await t.notThrowsAsync(fc.assert(property, { seed: 1, numRuns: 40 }));
   });
 }
@@ -62,7 +65,8 @@ test("a key field's text is taken exactly as written", (t) => {
   t.is(keyOf('a.1', '{"a":["x","y"]}'), 'y');
   t.is(keyOf('a\\.b', '{"a.b":""}'), '');
   t.is(keyOf('a', '{"a":null}'), null);
-  for (const path of ['b', 'constructor', 'a.length', 'a.0.x']) t.throws(() => keyOf(path, '{"a":[1]}'), { message: /no field/ });
+  for (const path of ['b', 'constructor', 'a.length', 'a.0.x'])
+    t.throws(() => keyOf(path, '{"a":[1]}'), { message: /no field/ });
   t.throws(() => keyOf('a', '{"a":{}}'), { message: /cannot be a key/ });
   t.throws(() => keyOf('a', '{"a":1'), { message: /not JSON/ });
 });

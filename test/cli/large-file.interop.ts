@@ -22,9 +22,20 @@ test('a 2 GiB file loads under a 256 MiB heap, in bounded memory', async (t) => 
   // Buffers lie outside the heap, so its limit alone would not show a leak of them.
   const peak = 'data:text/javascript,process.on("exit", () => console.log(process.resourceUsage().maxRSS))';
   const node = [process.execPath, '--max-old-space-size=256', '--import', peak];
-  const peakKib = await new Job(t, [...node, BIN, 'produce', 'large', '--file', path, '-s', cluster.servers.join()]).output();
+  const peakKib = await new Job(t, [
+    ...node,
+    BIN,
+    'produce',
+    'large',
+    '--file',
+    path,
+    '-s',
+    cluster.servers.join(),
+  ]).output();
   t.log(`peak memory: ${Math.round(Number(peakKib) / 1024)} MiB`);
   t.true(Number(peakKib) < 512 * 1024);
-  const { partitions } = JSON.parse(await flotilla(t, cluster.servers, 'topic describe large --json').output());
+  const { partitions } = JSON.parse(
+    await flotilla(t, cluster.servers, 'topic describe large --json').output(),
+  );
   t.is(partitions[0].end, FILE_MIB * LINES_PER_MIB);
 });

@@ -29,7 +29,11 @@ export class Job {
   stdout = '';
   stderr = '';
 
-  constructor(t: ExecutionContext, [program = '', ...args]: readonly string[], { input = '', env, cwd }: RunOptions = {}) {
+  constructor(
+    t: ExecutionContext,
+    [program = '', ...args]: readonly string[],
+    { input = '', env, cwd }: RunOptions = {},
+  ) {
     const inherited = Object.entries(process.env).filter(([name]) => !/^(FLOTILLA_|npm_command$)/.test(name));
     this.child = spawn(program, args, { cwd, env: { ...Object.fromEntries(inherited), ...env } });
     for (const stream of ['stdout', 'stderr'] as const) {
@@ -41,7 +45,9 @@ export class Job {
     this.child.stdin.on('error', () => undefined);
     if (input !== null) this.child.stdin.end(input);
     this.ended = new Promise((resolve, reject) => {
-      this.child.on('close', (status) => resolve({ status, stdout: this.stdout, stderr: this.stderr })).on('error', reject);
+      this.child
+        .on('close', (status) => resolve({ status, stdout: this.stdout, stderr: this.stderr }))
+        .on('error', reject);
     });
     t.teardown(() => this.stop('SIGKILL').then(() => undefined));
   }
@@ -49,7 +55,8 @@ export class Job {
   /** Standard output, provided that the program ends well. */
   async output(): Promise<string> {
     const { status, stdout, stderr } = await this.ended;
-    if (status !== 0) throw new Error(`${this.child.spawnargs.join(' ')} exited with ${status}:\n${stdout}${stderr}`);
+    if (status !== 0)
+      throw new Error(`${this.child.spawnargs.join(' ')} exited with ${status}:\n${stdout}${stderr}`);
     return stdout;
   }
 
@@ -66,9 +73,17 @@ export class Job {
 }
 
 /** `words` are split at spaces, unless they come as a list. */
-export function flotilla(t: ExecutionContext, servers: readonly string[], words: string | readonly string[], options: RunOptions = {}): Job {
+export function flotilla(
+  t: ExecutionContext,
+  servers: readonly string[],
+  words: string | readonly string[],
+  options: RunOptions = {},
+): Job {
   const args = typeof words === 'string' ? words.split(' ') : words;
-  return new Job(t, [process.execPath, BIN, ...args], { ...options, env: { FLOTILLA_SERVERS: servers.join(), ...options.env } });
+  return new Job(t, [process.execPath, BIN, ...args], {
+    ...options,
+    env: { FLOTILLA_SERVERS: servers.join(), ...options.env },
+  });
 }
 
 export async function scratchFolder(t: ExecutionContext): Promise<string> {

@@ -1,5 +1,11 @@
 import test from 'ava';
-import type { Client, ConsumedRecord, Revoked, SubscribeOptions, Subscription } from '../../src/client/api.ts';
+import type {
+  Client,
+  ConsumedRecord,
+  Revoked,
+  SubscribeOptions,
+  Subscription,
+} from '../../src/client/api.ts';
 import type { SimCluster } from '../sim/cluster.ts';
 import { fill, follow, numbered, refusal, stored, story, texts } from './stories.ts';
 
@@ -14,7 +20,13 @@ async function first(subscription: Subscription): Promise<ConsumedRecord> {
 }
 
 /** A member on a machine of its own, whose handler takes `handleMs`. */
-async function member(cluster: SimCluster, name: string, handled: string[], options: SubscribeOptions = {}, handleMs = 5) {
+async function member(
+  cluster: SimCluster,
+  name: string,
+  handled: string[],
+  options: SubscribeOptions = {},
+  handleMs = 5,
+) {
   const process = cluster.world.machine(name).boot();
   const client = await cluster.connect({}, process);
   const subscription = await client.subscribe('t', { group: 'g', ...options });
@@ -56,7 +68,10 @@ test('leaving the loop commits what is done, and never the record in hand', (t) 
     t.deepEqual(await committed(client), [2]);
 
     const failing = await client.subscribe('t', { group: 'g' });
-    await t.throwsAsync(failing.each(({ offset }) => offset === 4 && Promise.reject(new Error('boom'))), { message: 'boom' });
+    await t.throwsAsync(
+      failing.each(({ offset }) => offset === 4 && Promise.reject(new Error('boom'))),
+      { message: 'boom' },
+    );
     t.deepEqual(await committed(client), [4]);
 
     const closing = await client.subscribe('t', { group: 'g' });
@@ -80,17 +95,28 @@ test('without autoCommit only commit counts, and it covers the earlier offsets',
     }
     t.deepEqual(await committed(client), [6]);
     await refusal(subscription.commit(records[9] as ConsumedRecord));
-    t.like(await refusal((await client.subscribe('t')).commit(records[0] as ConsumedRecord)), { code: 'INVALID_REQUEST' });
+    t.like(await refusal((await client.subscribe('t')).commit(records[0] as ConsumedRecord)), {
+      code: 'INVALID_REQUEST',
+    });
   }));
 
 test('a handler that takes minutes keeps its partition', (t) =>
   story(ONE_NODE, async ({ client, cluster }) => {
     await fill(client, numbered(2));
     const [handled, revoked]: [string[], Revoked[]] = [[], []];
-    const slow = await member(cluster, 'a', handled, { until: 'end', onRevoke: (event) => revoked.push(event) }, 120_000);
+    const slow = await member(
+      cluster,
+      'a',
+      handled,
+      { until: 'end', onRevoke: (event) => revoked.push(event) },
+      120_000,
+    );
     await slow.ended;
     t.deepEqual(handled, ['0:0', '0:1']);
-    t.deepEqual(revoked.map(({ lost }) => lost), [false]);
+    t.deepEqual(
+      revoked.map(({ lost }) => lost),
+      [false],
+    );
   }));
 
 test('onAssign and onRevoke are awaited, and the next owner waits for them', (t) =>
@@ -124,7 +150,9 @@ test('onAssign may name an offset kept elsewhere, and its failure is thrown from
     const onAssign = async (): Promise<number> => cluster.world.sleep(500).then(() => 7);
     t.deepEqual(await stored(client, { group: 'g', onAssign }), ['7', '8', '9']);
     t.deepEqual(await stored(client, { group: 'g', onAssign }), ['7', '8', '9']);
-    await t.throwsAsync(stored(client, { group: 'g', onAssign: () => Promise.reject(new Error('boom')) }), { message: 'boom' });
+    await t.throwsAsync(stored(client, { group: 'g', onAssign: () => Promise.reject(new Error('boom')) }), {
+      message: 'boom',
+    });
   }));
 
 test('a member whose node dies keeps its partitions, and goes on from where it was', (t) =>
@@ -150,7 +178,10 @@ test('a frozen member loses its partition as an event, its commit is fenced, and
   story(ONE_NODE, async ({ client, cluster }) => {
     await fill(client, numbered(3));
     const [handled, revoked]: [string[], Revoked[]] = [[], []];
-    const frozen = await member(cluster, 'a', handled, { autoCommit: false, onRevoke: (event) => revoked.push(event) });
+    const frozen = await member(cluster, 'a', handled, {
+      autoCommit: false,
+      onRevoke: (event) => revoked.push(event),
+    });
     await cluster.world.until(() => handled.length === 3);
     frozen.process.pause();
     const successor = await client.subscribe('t', { group: 'g' });
@@ -158,7 +189,9 @@ test('a frozen member loses its partition as an event, its commit is fenced, and
     t.is(record.offset, 0);
 
     frozen.process.resume();
-    t.like(await refusal(frozen.subscription.commit({ topic: 't', partition: 0, offset: 2 })), { code: 'FENCED' });
+    t.like(await refusal(frozen.subscription.commit({ topic: 't', partition: 0, offset: 2 })), {
+      code: 'FENCED',
+    });
     await cluster.world.until(() => revoked.length === 1);
     t.like(revoked[0], { partition: 0, lost: true });
     await successor.commit(record);
@@ -171,7 +204,11 @@ test('a member that holds on past its release timeout loses the partition', (t) 
   story({ ...ONE_NODE, topic: { partitions: 2 } }, async ({ client, cluster }) => {
     await fill(client, ['x'], 2);
     const revoked: Revoked[] = [];
-    const stuck = await client.subscribe('t', { group: 'g', releaseTimeoutMs: 2000, onRevoke: (event) => revoked.push(event) });
+    const stuck = await client.subscribe('t', {
+      group: 'g',
+      releaseTimeoutMs: 2000,
+      onRevoke: (event) => revoked.push(event),
+    });
     const inHand = [await first(stuck), await first(stuck)];
     const handled: string[] = [];
     await member(cluster, 'b', handled);

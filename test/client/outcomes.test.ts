@@ -7,7 +7,8 @@ import { numbered, refusal, type Stage, stored, story } from './stories.ts';
 async function loseAnswers({ cluster, leader }: Stage, write: () => void, end: number): Promise<void> {
   cluster.world.network.block(leader.machine, cluster.world.machine('client'));
   write();
-  while ((await leader.call('describeTopic', { name: 't' })).partitions[0]?.end !== end) await cluster.world.sleep(1);
+  while ((await leader.call('describeTopic', { name: 't' })).partitions[0]?.end !== end)
+    await cluster.world.sleep(1);
 }
 
 /** Opens the window, and the connection to the leader. */
@@ -21,9 +22,16 @@ test('a batch whose answer was lost is written once, at its first offset, throug
   story({}, async (stage) => {
     await warmUp(stage);
     const writes: Promise<Receipt>[] = [];
-    await loseAnswers(stage, () => writes.push(...numbered(8).map((value) => stage.client.append('t', [{ value }]))), 7);
+    await loseAnswers(
+      stage,
+      () => writes.push(...numbered(8).map((value) => stage.client.append('t', [{ value }]))),
+      7,
+    );
     stage.leader.losePower();
-    t.deepEqual((await Promise.all(writes)).map(({ offset }) => String(offset)), numbered(8, 2));
+    t.deepEqual(
+      (await Promise.all(writes)).map(({ offset }) => String(offset)),
+      numbered(8, 2),
+    );
     t.deepEqual(await stored(stage.client), ['warm', 'up', ...numbered(8)]);
   }));
 
@@ -32,9 +40,13 @@ test('a conditional append whose answer was lost succeeds after a restart of eve
     const { client, cluster } = stage;
     await warmUp(stage);
     let appended: Promise<unknown> | undefined;
-    await loseAnswers(stage, () => {
-      appended = client.append('t', [{ value: 'a' }, { value: 'b' }], { expectedOffset: 2 });
-    }, 4);
+    await loseAnswers(
+      stage,
+      () => {
+        appended = client.append('t', [{ value: 'a' }, { value: 'b' }], { expectedOffset: 2 });
+      },
+      4,
+    );
     for (const node of cluster.nodes) node.losePower();
     cluster.heal();
     await Promise.all(cluster.nodes.map((node) => node.start()));
@@ -46,7 +58,9 @@ test('writes pipelined behind a refused one are written once and in order', (t) 
     const { client, tap } = stage;
     await warmUp(stage);
     const refused = refusal(client.append('t', [{ value: 'no' }], { expectedOffset: 9 }));
-    const behind = numbered(6).map((value, at) => client.append('t', [{ value }], { expectedOffset: 2 + at }));
+    const behind = numbered(6).map((value, at) =>
+      client.append('t', [{ value }], { expectedOffset: 2 + at }),
+    );
     t.like(await refused, { code: 'OFFSET_MISMATCH', actual: 2, outcome: 'not-written' });
     t.false('offset' in (await refused));
     await Promise.all(behind);
@@ -57,7 +71,9 @@ test('writes pipelined behind a refused one are written once and in order', (t) 
 test('one batch is in flight until the first is acknowledged, and then at most five', (t) =>
   story({ nodes: 1 }, async ({ client, tap }) => {
     await Promise.all(numbered(20).map((value) => client.append('t', [{ value }])));
-    const sizes = tap.frames.map(({ requests }) => requests.filter(({ op }) => op === 'produce').length).filter(Boolean);
+    const sizes = tap.frames
+      .map(({ requests }) => requests.filter(({ op }) => op === 'produce').length)
+      .filter(Boolean);
     t.deepEqual(sizes.slice(0, 2), [1, 5]);
     t.is(Math.max(...sizes), 5);
   }));
@@ -80,7 +96,10 @@ test('a doubtful batch behind an abandoned one keeps its number, and so is not w
     await warmUp(stage);
     const writes: Promise<unknown>[] = [];
     const write = (): void => {
-      writes.push(refusal(client.append('t', [{ value: 'hasty' }], { timeoutMs: 500 })), client.append('t', [{ value: 'patient' }]));
+      writes.push(
+        refusal(client.append('t', [{ value: 'hasty' }], { timeoutMs: 500 })),
+        client.append('t', [{ value: 'patient' }]),
+      );
     };
     await loseAnswers(stage, write, 4);
     t.like(await writes[0], { outcome: 'unknown' });
@@ -105,7 +124,9 @@ test('without a majority a write fails not-written at its deadline, and is not t
     for (const node of cluster.others(leader)) node.crash();
     await cluster.world.sleep(5000);
     const startedMs = cluster.world.nowMs;
-    const errors = await Promise.all(numbered(3).map((value) => refusal(client.produce('t', { value }, { timeoutMs: 5000 }))));
+    const errors = await Promise.all(
+      numbered(3).map((value) => refusal(client.produce('t', { value }, { timeoutMs: 5000 }))),
+    );
     t.is(Math.round((cluster.world.nowMs - startedMs) / 100), 50);
     t.like(errors[0], { code: 'UNAVAILABLE', outcome: 'not-written', retryable: true });
     t.like(errors[2], { outcome: 'not-written' });
@@ -132,7 +153,10 @@ test('a producer that has used up its epochs takes a new id and goes on', (t) =>
     await client.produce('t', { value: 'first' });
     // Refusing 32,768 appends would take the broker seconds.
     type Inner = { producer: { writers: Map<string, { layout: { lanes: { epoch: number }[] } }> } };
-    Object.assign((client as unknown as Inner).producer.writers.get('t')?.layout.lanes[0] ?? {}, { epoch: 32_767, sequence: 0 });
+    Object.assign((client as unknown as Inner).producer.writers.get('t')?.layout.lanes[0] ?? {}, {
+      epoch: 32_767,
+      sequence: 0,
+    });
     await refusal(client.append('t', [{ value: 'no' }], { expectedOffset: 9 }));
     await client.produce('t', { value: 'second' });
     t.not(tap.batches.at(-1)?.producerId, tap.batches[0]?.producerId);

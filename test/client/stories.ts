@@ -45,8 +45,12 @@ export class Tap {
 
   connect(options: Partial<ConnectOptions> = {}): Promise<Client> {
     const { platform } = this.cluster.clientProcess;
-    const dial = (url: string, protocols: readonly string[]): MessageSocket => this.watch(url, platform.dial(url, protocols));
-    return connectWith({ ...platform, dial }, { servers: this.cluster.nodes.map(({ url }) => url), ...options });
+    const dial = (url: string, protocols: readonly string[]): MessageSocket =>
+      this.watch(url, platform.dial(url, protocols));
+    return connectWith(
+      { ...platform, dial },
+      { servers: this.cluster.nodes.map(({ url }) => url), ...options },
+    );
   }
 
   sent<Op extends Request['op']>(op: Op): (Request<Op> & { url: string })[] {
@@ -55,7 +59,10 @@ export class Tap {
   }
 
   get batches(): (BatchHeader & { sizeBytes: number })[] {
-    return this.sent('produce').map(({ batch = new Uint8Array() }) => ({ ...readBatchHeader(batch), sizeBytes: batch.length }));
+    return this.sent('produce').map(({ batch = new Uint8Array() }) => ({
+      ...readBatchHeader(batch),
+      sizeBytes: batch.length,
+    }));
   }
 
   /** The node on which the latest subscription was made. */
@@ -102,7 +109,10 @@ export async function fill(client: Client, values: readonly string[], partitions
 }
 
 /** Runs the loop in the background. */
-export function follow(records: AsyncIterable<ConsumedRecord>): { seen: ConsumedRecord[]; ended: Promise<unknown> } {
+export function follow(records: AsyncIterable<ConsumedRecord>): {
+  seen: ConsumedRecord[];
+  ended: Promise<unknown>;
+} {
   const seen: ConsumedRecord[] = [];
   const loop = async (): Promise<void> => {
     for await (const record of records) seen.push(record);

@@ -6,12 +6,20 @@ const ONE_NODE = { nodes: 1 };
 
 test('every start position, end and filter selects what it says', (t) =>
   story(ONE_NODE, async ({ client }) => {
-    const records = numbered(10).map((value, at) => ({ key: `k${at % 2}-${at}`, value, timestamp: 1000 + at, headers: { third: String(at % 3) } }));
+    const records = numbered(10).map((value, at) => ({
+      key: `k${at % 2}-${at}`,
+      value,
+      timestamp: 1000 + at,
+      headers: { third: String(at % 3) },
+    }));
     await client.append('t', records, { partition: 0 });
     t.deepEqual(await stored(client, { from: 'end' }), []);
     t.deepEqual(await stored(client, { from: { offsets: { 0: 7 } } }), ['7', '8', '9']);
     t.deepEqual(await stored(client, { from: { time: 1008 } }), ['8', '9']);
-    t.deepEqual(await stored(client, { from: { offsets: { 0: 2 } }, until: { offsets: { 0: 4 } } }), ['2', '3']);
+    t.deepEqual(await stored(client, { from: { offsets: { 0: 2 } }, until: { offsets: { 0: 4 } } }), [
+      '2',
+      '3',
+    ]);
     t.deepEqual(await stored(client, { filter: { key: 'k1-3' } }), ['3']);
     t.deepEqual(await stored(client, { filter: { keyPrefix: 'k0', headers: { third: '0' } } }), ['0', '6']);
     t.deepEqual(await stored(client, { from: { last: 2 }, filter: { keyPrefix: 'k0' } }), ['6', '8']);
@@ -23,7 +31,10 @@ test('position is plain JSON that covers exactly the records handed over, for on
   story({ ...ONE_NODE, topic: { partitions: 2 } }, async ({ client }) => {
     await client.topics.create('u');
     await Promise.all([fill(client, numbered(5), 2), client.produce('u', { value: 'u' })]);
-    for (const [topics, total] of [['t', 10], [['t', 'u'], 11]] as const) {
+    for (const [topics, total] of [
+      ['t', 10],
+      [['t', 'u'], 11],
+    ] as const) {
       const places: string[] = [];
       let from: undefined | 'start';
       while (places.length < total) {
@@ -51,7 +62,9 @@ test('position moves past records that a filter hides, and does not carry over t
     t.like(await live.ended, { code: 'TOPIC_DELETED' });
     await client.topics.create('t');
     await fill(client, numbered(9));
-    t.like(await refusal(client.subscribe('t', { from: subscription.position() })), { code: 'TOPIC_DELETED' });
+    t.like(await refusal(client.subscribe('t', { from: subscription.position() })), {
+      code: 'TOPIC_DELETED',
+    });
   }));
 
 test('a subscriber sees no gap or repeat while its nodes crash and freeze', (t) =>
@@ -129,7 +142,10 @@ test('records that are gone end the loop by name, or are told as a gap', (t) =>
     await fill(client, numbered(6));
     await client.topics.trim('t', { partition: 0, before: 4 });
     const from = { offsets: { 0: 1 } };
-    t.like(await refusal(stored(client, { from })), { code: 'OFFSET_OUT_OF_RANGE', lost: { from: 1, to: 4 } });
+    t.like(await refusal(stored(client, { from })), {
+      code: 'OFFSET_OUT_OF_RANGE',
+      lost: { from: 1, to: 4 },
+    });
     const gaps: Gap[] = [];
     t.deepEqual(await stored(client, { from, onGap: (gap) => gaps.push(gap) }), ['4', '5']);
     t.deepEqual(gaps, [{ topic: 't', partition: 0, from: 1, to: 4 }]);
@@ -139,12 +155,20 @@ test('a live subscription takes up added partitions, and tells when it has caugh
   story(ONE_NODE, async ({ client, cluster }) => {
     await fill(client, ['old']);
     const news: unknown[] = [];
-    const { seen } = follow(await client.subscribe('t', { onCaughtUp: ({ partition }) => news.push([partition, seen.length]) }));
+    const { seen } = follow(
+      await client.subscribe('t', { onCaughtUp: ({ partition }) => news.push([partition, seen.length]) }),
+    );
     await cluster.world.until(() => news.length === 1);
     await client.topics.alter('t', { partitions: 2 });
     await client.produce('t', { value: 'new' }, { partition: 1 });
     await cluster.world.until(() => seen.length === 2);
-    t.deepEqual([texts(seen), news[0]], [['old', 'new'], [0, 1]]);
+    t.deepEqual(
+      [texts(seen), news[0]],
+      [
+        ['old', 'new'],
+        [0, 1],
+      ],
+    );
   }));
 
 test('a paused partition hands over nothing and holds up no other', (t) =>
@@ -155,7 +179,10 @@ test('a paused partition hands over nothing and holds up no other', (t) =>
     subscription.pause({ partitions: [0] });
     const { seen, ended } = follow(subscription);
     await cluster.world.sleep(1000);
-    t.deepEqual(seen.map(({ partition }) => partition), Array(10).fill(1));
+    t.deepEqual(
+      seen.map(({ partition }) => partition),
+      Array(10).fill(1),
+    );
     subscription.resume();
     await ended;
     t.deepEqual(texts(seen.slice(10)), numbered(10));
@@ -166,7 +193,11 @@ test('after a seek the next record is the one asked for, also once the end has b
     await fill(client, numbered(10));
     for (const until of ['end', undefined] as const) {
       const subscription = await client.subscribe('t', { until });
-      const jumps = new Map([[2, 7], [8, 3], [4, 9]]);
+      const jumps = new Map([
+        [2, 7],
+        [8, 3],
+        [4, 9],
+      ]);
       const offsets: number[] = [];
       for await (const { offset } of subscription) {
         offsets.push(offset);
@@ -186,17 +217,25 @@ test('batches are bounded, and a waiting loop ends on close, on its signal, or w
   story(ONE_NODE, async ({ client, leader }) => {
     await fill(client, numbered(5));
     const sizes: number[] = [];
-    for await (const batch of (await client.subscribe('t', { until: 'end' })).batches({ maxRecords: 2 })) sizes.push(batch.length);
+    for await (const batch of (await client.subscribe('t', { until: 'end' })).batches({ maxRecords: 2 }))
+      sizes.push(batch.length);
     t.deepEqual(sizes, [2, 2, 1]);
 
     const controller = new AbortController();
     const closing = await client.subscribe('t');
-    const loops = [closing, await client.subscribe('t', { signal: controller.signal }), await client.subscribe('t', { resumeTimeoutMs: 3000 })].map(follow);
+    const loops = [
+      closing,
+      await client.subscribe('t', { signal: controller.signal }),
+      await client.subscribe('t', { resumeTimeoutMs: 3000 }),
+    ].map(follow);
     await closing.close();
     controller.abort();
     leader.crash();
     const ends = await Promise.all(loops.map(({ ended }) => ended));
-    t.deepEqual(ends.map((end) => (end as { code?: string } | undefined)?.code), [undefined, 'ABORTED', 'UNAVAILABLE']);
+    t.deepEqual(
+      ends.map((end) => (end as { code?: string } | undefined)?.code),
+      [undefined, 'ABORTED', 'UNAVAILABLE'],
+    );
   }));
 
 test('each keeps every partition in order, and a stuck one starves no other', (t) =>
@@ -204,10 +243,14 @@ test('each keeps every partition in order, and a stuck one starves no other', (t
     for (const value of numbered(30)) await fill(client, [value], 3);
     const seen: string[][] = [[], [], []];
     const subscription = await client.subscribe('t', { until: 'end', creditBytes: 400 });
-    await subscription.each(async (record) => {
-      if (record.partition === 0) await cluster.world.until(() => seen[1]?.length === 30 && seen[2]?.length === 30);
-      else await cluster.world.sleep(record.offset % 3);
-      seen[record.partition]?.push(record.text() ?? '');
-    }, { concurrency: 3 });
+    await subscription.each(
+      async (record) => {
+        if (record.partition === 0)
+          await cluster.world.until(() => seen[1]?.length === 30 && seen[2]?.length === 30);
+        else await cluster.world.sleep(record.offset % 3);
+        seen[record.partition]?.push(record.text() ?? '');
+      },
+      { concurrency: 3 },
+    );
     t.deepEqual(seen, [numbered(30), numbered(30), numbered(30)]);
   }));

@@ -1,11 +1,14 @@
 import test from 'ava';
-import { clusterFor } from '../e2e/membership/operator.ts';
 import { flotilla, Job, ROOT } from '../cli/shell.ts';
+import { clusterFor } from '../e2e/membership/operator.ts';
 
 test('the examples do what they say, also when run again', async (t) => {
   const { servers } = await clusterFor(t, { nodes: 1 });
   const run = (name: string): Promise<string> =>
-    new Job(t, [process.execPath, `examples/${name}.mjs`], { cwd: ROOT, env: { FLOTILLA_SERVERS: servers.join() } }).output();
+    new Job(t, [process.execPath, `examples/${name}.mjs`], {
+      cwd: ROOT,
+      env: { FLOTILLA_SERVERS: servers.join() },
+    }).output();
 
   for (let round = 0; round < 2; round++) {
     t.deepEqual((await run('orders')).trim().split('\n').sort(), [

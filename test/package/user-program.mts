@@ -10,7 +10,8 @@ await client.topics.create('orders');
 await client.produce('orders', { key: 'o-17', value: 'paid' });
 
 const records: ConsumedRecord[] = [];
-for await (const record of await client.subscribe('orders', { group: 'billing', until: 'end' })) records.push(record);
+for await (const record of await client.subscribe('orders', { group: 'billing', until: 'end' }))
+  records.push(record);
 const error = await client.topics.describe('typo').catch((failure: unknown) => failure);
 // @ts-expect-error The types are real ones: a value is text, bytes or null.
 await client.produce('orders', { value: 17 }).catch(() => undefined);
@@ -23,4 +24,6 @@ await cluster.close();
 
 const read = records.map((record) => record.text());
 const code = error instanceof FlotillaError && error.code;
-console.log(JSON.stringify({ read, code, proto: proto.includes('message RequestFrame'), console: page.status }));
+console.log(
+  JSON.stringify({ read, code, proto: proto.includes('message RequestFrame'), console: page.status }),
+);

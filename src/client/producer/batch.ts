@@ -37,7 +37,12 @@ export class Batch {
   private failure: FlotillaError | undefined;
   private halves: readonly [Batch, Batch] | undefined;
 
-  constructor(tools: ByteTools, partition: number, first: Pick<Write, 'deadlineMs' | 'signal' | 'expectedOffset'>, expectedBytes: number) {
+  constructor(
+    tools: ByteTools,
+    partition: number,
+    first: Pick<Write, 'deadlineMs' | 'signal' | 'expectedOffset'>,
+    expectedBytes: number,
+  ) {
     this.tools = tools;
     this.partition = partition;
     this.deadlineMs = first.deadlineMs;

@@ -8,9 +8,18 @@ import { tellStories } from './stories.ts';
 tellStories(async (t) => {
   const port = String(await claimFreePort());
   const url = `redis://127.0.0.1:${port}`;
-  const settings = { bind: '127.0.0.1', port, dir: await scratchFolder(t), appendonly: 'yes', appendfsync: 'always' };
+  const settings = {
+    bind: '127.0.0.1',
+    port,
+    dir: await scratchFolder(t),
+    appendonly: 'yes',
+    appendfsync: 'always',
+  };
   const start = async (): Promise<Job> => {
-    const job = new Job(t, redisServer(...Object.entries(settings).flatMap(([name, value]) => [`--${name}`, value])));
+    const job = new Job(
+      t,
+      redisServer(...Object.entries(settings).flatMap(([name, value]) => [`--${name}`, value])),
+    );
     await job.says(/Ready to accept connections/);
     return job;
   };
