@@ -1,4 +1,4 @@
-import { readBatchHeader } from '../../wire/batch.ts';
+import { readBatchHeader, setBatchProducer } from '../../wire/batch.ts';
 import { packBatch } from '../../wire/batch-builder.ts';
 import { checkBatch } from '../../wire/batch-check.ts';
 import { RecordWalker } from '../../wire/batch-reader.ts';
@@ -14,6 +14,9 @@ import { findTopic, knownTopic } from '../topic-lookup.ts';
 import { Lane, type LaneContext } from './lane.ts';
 
 type Key = Uint8Array | null;
+
+/** Above the ids that the controller hands out. */
+const PINNED_PRODUCER_IDS = 2 ** 52;
 
 /** One session's `produce` requests: checked, packed, given a partition, and sent on in order. */
 export class Producing {
@@ -82,6 +85,7 @@ export class Producing {
       if (pins !== undefined && !keys.every((key) => matchesPins(pins, key))) {
         fail('FORBIDDEN', 'the token may not write that key');
       }
+      if (pins !== undefined) this.setProducerApart(batch);
       return { partition: this.choosePartition(topic, request, keys), batch, contentHash };
     } catch (error) {
       throw unwritten(error);
@@ -114,6 +118,17 @@ export class Producing {
       batch: packAt(clock.wallMs()),
       contentHash: stampedHere ? readBatchHeader(packAt(0)).crc : null,
     };
+  }
+
+  /**
+   * Anyone can name any producer id, and so fence its owner or use up the sequence of its next batch.
+   * A writer that is trusted with only some keys must not be able to do that to the others.
+   */
+  private setProducerApart(batch: Uint8Array): void {
+    const { producerId, epoch, baseSequence: sequence } = readBatchHeader(batch);
+    if (producerId < 0) return;
+    const apart = PINNED_PRODUCER_IDS + (producerId % PINNED_PRODUCER_IDS);
+    setBatchProducer(batch, { producerId: apart, epoch, sequence }, this.context.platform.bytes);
   }
 
   private keysOf(batch: Uint8Array): Key[] {
