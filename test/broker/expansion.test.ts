@@ -87,6 +87,41 @@ test('a filter stops partway through a page that expands too far, and says where
   t.deepEqual([page.next, page.batches], [2, batches.slice(0, 2)]);
 });
 
+test('fetches that one compressed write ends expand it in turns of their own', (t) =>
+  simulateKafka({ nodes: 1 }, async (cluster) => {
+    const json = cluster.json();
+    await json.request('createTopic', { name: 't' });
+    const { broker } = cluster.node(1);
+    const session = broker.openSession({ door: 'websocket' });
+    let history = '';
+    const fetches = [1, 2, 3].map(async (number) => {
+      await session.call('fetch', { topic: 't', partition: 0, offset: 0, waitMs: 5000 });
+      history += number;
+      broker.platform.clock.defer(() => {
+        history += '|';
+      });
+    });
+    await cluster.world.sleep(1000);
+    await produce(cluster.kafka(), expandingBatch(4 << 20));
+    await Promise.all(fetches);
+    t.regex(history, /^\d.*\|.*\d/);
+  }));
+
+test('a small batch is not kept as a view of a large frame', (t) =>
+  simulateKafka({ nodes: 1 }, async (cluster) => {
+    await cluster.json().request('createTopic', { name: 't' });
+    const small = batchOf(['v'.repeat(2000)]);
+    const frame = new Uint8Array(1 << 20);
+    frame.set(small);
+    const place = { topic: 't', partition: 0 };
+    await cluster.node(1).call('produce', { ...place, batch: frame.subarray(0, small.length) });
+    const { batches } = await cluster.node(1).call('fetch', { ...place, offset: 0, packed: true });
+    t.deepEqual(
+      batches.map(({ buffer }) => buffer === frame.buffer),
+      [false],
+    );
+  }));
+
 test('the limit on a scan for the last records counts expanded bytes', (t) =>
   simulateKafka({ nodes: 1, tuning: { partition: { maxScanBytes: 1 << 20 } } }, async (cluster) => {
     const json = cluster.json();

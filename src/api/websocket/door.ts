@@ -28,7 +28,7 @@ export class WebSocketDoor {
       if (this.jsonPages.size > 0) this.jsonPages.clear();
     });
     const closed = (session: WebSocketSession): void => this.forget(session);
-    this.context = { broker, tuning, turns, runningBytes: 0, stopping: false, closed };
+    this.context = { broker, tuning, turns, runningBytes: 0, subscribeBytes: 0, stopping: false, closed };
   }
 
   get connections(): number {

@@ -8,6 +8,13 @@ type Kind = 'signIn' | 'write' | 'query' | 'waitingFetch';
 const SMALL_REPLIES: readonly Op[] = ['produce', 'credit', 'commit', 'release', 'ping', 'unsubscribe'];
 /** What a running request holds besides its own bytes: promises, timers, a place in queues. */
 const OVERHEAD_BYTES = 2048;
+/** Up to this size a `subscribe` is not counted, so that large ones cannot shut ordinary ones out. */
+const ORDINARY_SUBSCRIBE_BYTES = 1024;
+
+export interface NodeTotals {
+  runningBytes: number;
+  subscribeBytes: number;
+}
 
 function kindOf(request: Request): Kind {
   if (SMALL_REPLIES.includes(request.op)) return 'write';
@@ -18,14 +25,16 @@ function kindOf(request: Request): Kind {
 /** One connection's requests that have started and have no answer yet, and its live subscriptions. */
 export class Running {
   private readonly tuning: WebSocketTuning;
-  private readonly node: { runningBytes: number };
+  private readonly node: NodeTotals;
   private readonly requests = new Map<RequestId, { readonly kind: Kind; readonly sizeBytes: number }>();
   private readonly counts: Record<Kind, number> = { signIn: 0, write: 0, query: 0, waitingFetch: 0 };
   private sizeBytes = 0;
   private readonly subscriptions = new Set<RequestId>();
+  /** The sizes of the large `subscribe` requests, which are kept for as long as their subscriptions. */
+  private readonly keptBytes = new Map<RequestId, number>();
   private readonly members = new Set<RequestId>();
 
-  constructor(tuning: WebSocketTuning, node: { runningBytes: number }) {
+  constructor(tuning: WebSocketTuning, node: NodeTotals) {
     this.tuning = tuning;
     this.node = node;
   }
@@ -57,7 +66,7 @@ export class Running {
   /** Returns why the request may not start, if so. */
   start(request: Request, frameBytes: number): FlotillaError | undefined {
     const kind = kindOf(request);
-    const { maxWaitingFetches } = this.tuning;
+    const { maxWaitingFetches, maxSubscribeBytesPerNode } = this.tuning;
     if (this.requests.has(request.id) || this.subscriptions.has(request.id)) {
       return new FlotillaError(
         'INVALID_REQUEST',
@@ -70,6 +79,14 @@ export class Running {
         `at most ${maxWaitingFetches} fetches may wait on one connection`,
       );
     }
+    if (request.op === 'subscribe' && frameBytes > ORDINARY_SUBSCRIBE_BYTES) {
+      if (this.node.subscribeBytes + frameBytes > maxSubscribeBytesPerNode) {
+        const message = `a node keeps at most ${maxSubscribeBytesPerNode} bytes of large subscribe requests`;
+        return new FlotillaError('OVERLOADED', message);
+      }
+      this.keptBytes.set(request.id, frameBytes);
+      this.node.subscribeBytes += frameBytes;
+    }
     const sizeBytes = frameBytes + OVERHEAD_BYTES;
     this.requests.set(request.id, { kind, sizeBytes });
     this.counts[kind]++;
@@ -78,8 +95,9 @@ export class Running {
   }
 
   succeeded(request: Request): void {
-    this.ended(request.id);
-    if (request.op === 'unsubscribe') this.unsubscribed(request.subscription);
+    this.answered(request.id);
+    if (request.op === 'unsubscribe' && this.subscriptions.has(request.subscription))
+      this.unsubscribed(request.subscription);
     if (request.op !== 'subscribe') return;
     this.subscriptions.add(request.id);
     if (request.group !== undefined) this.members.add(request.id);
@@ -87,23 +105,27 @@ export class Running {
 
   /** The request or the subscription with this id is over. */
   ended(id: RequestId): void {
+    this.answered(id);
+    this.unsubscribed(id);
+  }
+
+  clear(): void {
+    for (const id of [...this.requests.keys(), ...this.keptBytes.keys()]) this.ended(id);
+  }
+
+  private answered(id: RequestId): void {
     const request = this.requests.get(id);
-    if (request === undefined) {
-      this.unsubscribed(id);
-      return;
-    }
+    if (request === undefined) return;
     this.requests.delete(id);
     this.counts[request.kind]--;
     this.charge(-request.sizeBytes);
   }
 
-  clear(): void {
-    for (const id of this.requests.keys()) this.ended(id);
-  }
-
   private unsubscribed(id: RequestId): void {
     this.subscriptions.delete(id);
     this.members.delete(id);
+    this.node.subscribeBytes -= this.keptBytes.get(id) ?? 0;
+    this.keptBytes.delete(id);
   }
 
   private charge(sizeBytes: number): void {

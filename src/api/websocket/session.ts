@@ -16,7 +16,7 @@ import type { Turns, TurnTaker } from '../turns.ts';
 import { type Arrival, Inbox } from './inbox.ts';
 import { Liveness } from './liveness.ts';
 import { Outbox } from './outbox.ts';
-import { Running } from './running.ts';
+import { type NodeTotals, Running } from './running.ts';
 import type { WebSocketTuning } from './tuning.ts';
 
 /** Up to this much, requests wait without pausing the socket, whose pongs stay audible. */
@@ -27,11 +27,10 @@ const CLOSING_MS = 2_000;
 export type DoorBroker = Pick<Broker, 'platform' | 'openSession'>;
 
 /** What all of a node's connections share. */
-export interface DoorContext {
+export interface DoorContext extends NodeTotals {
   readonly broker: DoorBroker;
   readonly tuning: WebSocketTuning;
   readonly turns: Turns;
-  runningBytes: number;
   stopping: boolean;
   closed(session: WebSocketSession): void;
 }

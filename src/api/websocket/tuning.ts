@@ -7,6 +7,8 @@ export interface WebSocketTuning {
   readonly maxHeldBytes: number;
   /** Beyond this much in running requests, each connection runs one at a time. */
   readonly maxRunningBytesPerNode: number;
+  /** What live subscriptions may keep of requests that name many offsets, or have a large filter. */
+  readonly maxSubscribeBytesPerNode: number;
 
   /** Past any of these three, a connection's next request waits, and then its socket is not read. */
   readonly maxRunningBytes: number;
@@ -44,6 +46,7 @@ export const DEFAULT_WEBSOCKET_TUNING: WebSocketTuning = {
   maxConnections: 20_000,
   maxHeldBytes: 512 * MIB,
   maxRunningBytesPerNode: 192 * MIB,
+  maxSubscribeBytesPerNode: 32 * MIB,
   maxRunningBytes: 64 * MIB,
   maxRunningWrites: 16_384,
   maxRunningQueries: 128,

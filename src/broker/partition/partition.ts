@@ -15,6 +15,9 @@ import type { CommandInput } from './generated/partition.js';
 import { PartitionState } from './state.ts';
 import { Writer } from './writer.ts';
 
+/** The log keeps a small batch in memory for a while, and counts only its own bytes. */
+const MAX_FRAME_PER_BATCH = 64;
+
 /** This node's replica of one partition. What it reads is committed, but may lag the leader. */
 export class Partition implements StateMachine {
   readonly replica: Replica;
@@ -43,9 +46,14 @@ export class Partition implements StateMachine {
 
   /** Resolves to the batch's first offset once it is committed. Calls take effect in their order. */
   append(append: Append, deadline: Deadline): Promise<number> {
-    const { term, batch } = append;
+    const { term } = append;
+    let { batch } = append;
+    // A view would keep its whole frame, which a client can pad.
+    if (batch.buffer.byteLength > batch.length * MAX_FRAME_PER_BATCH) batch = new Uint8Array(batch);
     const demand = { term, sizeBytes: batch.length, compressed: compressionOf(batch) !== 'none' };
-    return this.context.admission.enter(this.replica, demand, deadline, () => this.checkAndWrite(append));
+    return this.context.admission.enter(this.replica, demand, deadline, () =>
+      this.checkAndWrite(batch === append.batch ? append : { ...append, batch }),
+    );
   }
 
   /** Commands skip the queue for room: on a full disk they are what makes room. */

@@ -1,8 +1,10 @@
 import { Emitter } from '../../platform/emitter.ts';
+import { compressionOf } from '../../wire/batch.ts';
+import { pageBytes } from '../../wire/events.ts';
 import { MAX_BATCH_BYTES } from '../../wire/limits.ts';
 import type { Page } from '../../wire/records.ts';
 import type { FetchRequest } from '../../wire/requests.ts';
-import type { Call } from '../operation.ts';
+import type { Call, KeyPin } from '../operation.ts';
 import { findTopic } from '../topic-lookup.ts';
 import { filterPage, recordTest } from './filter.ts';
 import { findPositions } from './positions.ts';
@@ -10,6 +12,8 @@ import { type Reading, readPatiently } from './reading.ts';
 
 /** Time kept back from a long wait, to read what ends it. */
 const READ_SHARE = 0.1;
+/** What a compressed page is taken to expand by, as nothing tells before it is done. */
+const ASSUMED_EXPANSION = 1000;
 
 export async function fetchPage(reading: Reading, request: FetchRequest, call: Call): Promise<Page> {
   const { catalog, platform, tuning } = reading.context;
@@ -36,9 +40,23 @@ export async function fetchPage(reading: Reading, request: FetchRequest, call: C
       request.packed ? MAX_BATCH_BYTES : tuning.pageBytes,
     );
     const page = await readPatiently(() => view.read(offset, Number.POSITIVE_INFINITY, maxBytes), deadline);
-    const test = recordTest(undefined, call.session.principal.pins(topic.name, 'read'));
+    const pins = (): readonly KeyPin[] | undefined => call.session.principal.pins(topic.name, 'read');
+    if (!request.packed || pins() !== undefined) await turnToExpand(reading, page);
+    const test = recordTest(undefined, pins());
     return filterPage({ ...page, end: Math.max(page.end, view.end) }, test, platform.bytes);
   } finally {
     close();
   }
+}
+
+/** One write can end thousands of waiting fetches, which must not all expand it in one turn. */
+async function turnToExpand({ scheduler }: Reading, page: Page): Promise<void> {
+  if (page.batches.every((batch) => compressionOf(batch) === 'none')) return;
+  await new Promise<void>((resolve) => {
+    const step = (): number => {
+      resolve();
+      return pageBytes(page) * ASSUMED_EXPANSION;
+    };
+    scheduler.wake({ step });
+  });
 }

@@ -53,10 +53,13 @@ export function map<Value>(
   max = UNLIMITED,
 ): Field<Readonly<Record<string, Value>>> {
   const entry = message<{ key: string; value: Value }>({ key, value });
+  const tooMany = (): FieldError => new FieldError(`has more than ${max} entries`);
+  // Protobuf gives the entries one by one, and counting an object's keys takes a pass over them.
+  const counts = new WeakMap<object, number>();
   const eachEntry = <Result>(json: unknown, step: (name: string, item: unknown) => Result): Result[] => {
     if (!isObject(json)) throw expected('an object', json);
     const entries = Object.entries(json);
-    if (entries.length > max) throw new FieldError(`has more than ${max} entries`);
+    if (entries.length > max) throw tooMany();
     return entries.map(([name, item]) => {
       try {
         return step(name, item);
@@ -70,6 +73,9 @@ export function map<Value>(
     fromJson: (json) =>
       Object.fromEntries(eachEntry(json, (name, item) => [key.fromJson(name), value.fromJson(item)])),
     read(reader, soFar = {}) {
+      const count = (counts.get(soFar) ?? 0) + 1;
+      if (count > max) throw tooMany();
+      counts.set(soFar, count);
       const pair = entry.read(reader, undefined);
       // Plain assignment would take "__proto__" for the prototype.
       const property = { value: pair.value, enumerable: true, writable: true, configurable: true };

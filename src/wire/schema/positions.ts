@@ -2,7 +2,7 @@
 // objects that protobuf has no direct form for.
 import type { Filter, Offsets, StartPosition, SubscribeRequest } from '../requests.ts';
 import { list, map } from './collections.ts';
-import { headerName, offsets, whole } from './common.ts';
+import { offsets, whole } from './common.ts';
 import { converted, message, optional } from './composites.ts';
 import { type Field, FieldError, isObject } from './field.ts';
 import { content, flag, text } from './scalars.ts';
@@ -20,6 +20,7 @@ interface PositionMessage {
 }
 
 const MAX_FILTER_HEADERS = 64;
+const MAX_FILTER_BYTES = 4096;
 const POSITIONS = '"start", "end", {"offsets":{…}}, {"time":MS} or {"last":N}';
 
 export const topicId: Field<string | undefined> = optional(text(1, 64));
@@ -77,15 +78,27 @@ export const until: Field<Until> = converted(position, {
   decode: checkUntil,
 });
 
-const headersByName = map(headerName, content, MAX_FILTER_HEADERS);
+/** A subscription keeps its filter, so the bytes are few, and a copy: a view would keep the whole frame. */
+function kept(bytes: Uint8Array): Uint8Array {
+  if (bytes.length > MAX_FILTER_BYTES) throw new FieldError(`has more than ${MAX_FILTER_BYTES} bytes`);
+  return new Uint8Array(bytes);
+}
+
+const matched: Field<Uint8Array> = {
+  ...content,
+  fromJson: (json) => kept(content.fromJson(json)),
+  read: (reader) => kept(reader.bytes()),
+};
+const headerName = text(0, 1024);
+const headersByName = map(headerName, matched, MAX_FILTER_HEADERS);
 
 const headerMatches: Field<HeaderMatches> = {
-  ...list(message<HeaderMatches[number]>({ name: headerName, value: content }), 0, MAX_FILTER_HEADERS),
+  ...list(message<HeaderMatches[number]>({ name: headerName, value: matched }), 0, MAX_FILTER_HEADERS),
   fromJson: (json) => Object.entries(headersByName.fromJson(json)).map(([name, value]) => ({ name, value })),
 };
 
 export const filter: Field<Filter> = message<Filter>({
-  key: optional(content),
-  keyPrefix: optional(content),
+  key: optional(matched),
+  keyPrefix: optional(matched),
   headers: optional(headerMatches),
 });
