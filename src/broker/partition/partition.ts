@@ -9,7 +9,7 @@ import type { Page } from '../../wire/records.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Watchable } from '../keyed-emitter.ts';
 import { offsetsRemoved } from '../offset-errors.ts';
-import { notLeader } from '../routing/commit.ts';
+import { confirmRead, notLeader } from '../routing/commit.ts';
 import type { Append, PartitionContext } from './context.ts';
 import type { CommandInput } from './generated/partition.js';
 import { PartitionState } from './state.ts';
@@ -28,6 +28,8 @@ export class Partition implements StateMachine {
   private releasedBefore = 0;
   /** A committed start that this replica has heard of, but not yet applied. */
   private leaderStart = 0;
+  /** Every trim that freed records here before this process started has been applied. */
+  private earlierTrimsKnown = false;
 
   constructor(replica: Replica, number: number, context: PartitionContext) {
     this.replica = replica;
@@ -68,12 +70,12 @@ export class Partition implements StateMachine {
     const through = Math.min(limit, this.state.end);
     if (offset >= through) return this.pageOf([], offset, offset);
     const entries = this.replica.log.readRecords(offset, through, maxBytes);
-    if (!(entries instanceof Promise)) return this.pageOf(entries, offset, through);
+    if (!(entries instanceof Promise)) return this.vouchFor(entries, offset, through);
     return entries.then(
       (found) => {
         // A trim during the read would otherwise pass for a hole left by compaction.
         this.checkReadable(offset);
-        return this.pageOf(found, offset, through);
+        return this.vouchFor(found, offset, through);
       },
       (error: unknown) => this.explain(error),
     );
@@ -154,9 +156,21 @@ export class Partition implements StateMachine {
     if (offset < this.startOffset) throw offsetsRemoved(this.number, offset, this.startOffset);
   }
 
+  /** A restart forgets `leaderStart`, so a hole counts as compaction's only once the replica has caught up. */
+  private vouchFor(entries: readonly Entry[], offset: number, through: number): Read<Page> {
+    const page = this.pageOf(entries, offset, through);
+    const hole = (entries[0]?.baseOffset ?? through) > offset;
+    if (!hole || this.earlierTrimsKnown || this.replica.leading) return page;
+    return confirmRead(this.replica).then(() => {
+      this.earlierTrimsKnown = true;
+      this.checkReadable(offset);
+      return page;
+    });
+  }
+
   private pageOf(entries: readonly Entry[], offset: number, through: number): Page {
     const last = entries.at(-1);
-    const next = last === undefined ? through : last.baseOffset + last.offsetCount;
+    const next = last === undefined ? through : Math.min(through, last.baseOffset + last.offsetCount);
     const batches = entries.map((entry) => entry.payload);
     return { partition: this.number, offset, next, end: this.state.end, batches };
   }
