@@ -39,8 +39,10 @@ export class Steering {
     if (this.nowMs() < (this.notBeforeMs.get(group) ?? 0) && !this.node.resigning) {
       this.leaving.add(group);
       this.schedule();
-      // Damage that only this log has would hold the group up for ever, while the others could do without it.
-      if (group.log.damage.some(({ toIndex }) => toIndex > group.appliedIndex)) raft.stepDown();
+      // A handover waits for the log's end to commit. If that needs our hung disk, or entries that only
+      // this log had, it never will, while the others could do without them.
+      const isUnreadable = group.log.damage.some(({ toIndex }) => toIndex > group.appliedIndex);
+      if (this.node.diskHung || isUnreadable) raft.stepDown();
       return true;
     }
     return this.handOver(group, raft, undefined);
