@@ -9,6 +9,7 @@
 import { nextTurn } from '../platform/clock.ts';
 import type { BrokerPlatform } from '../platform/platform.ts';
 import type { Entry } from '../raft/types.ts';
+import { compressionOf } from '../wire/batch.ts';
 import { filterBatch, RecordWalker } from '../wire/batch-reader.ts';
 import { makeEntry, readU32 } from './entry-format.ts';
 import { DamageError } from './errors.ts';
@@ -222,9 +223,11 @@ export class Compactor {
   /** A slice a turn, so that produces are served in between. */
   private async *batchesOf(segment: Segment, cleaning: StoredCleaning): AsyncGenerator<Entry[]> {
     for await (const entries of this.log.reader.walk(segment)) {
-      this.check(cleaning, segment);
-      yield entries.filter((entry) => entry.type === 'records');
-      await nextTurn(this.home.platform.clock);
+      for (const batches of slicesOf(entries)) {
+        this.check(cleaning, segment);
+        yield batches;
+        await nextTurn(this.home.platform.clock);
+      }
     }
     this.check(cleaning, segment);
   }
@@ -237,6 +240,19 @@ export class Compactor {
     if (isShortage(error)) this.home.rounds.failed(error);
     else if (!(error instanceof Interrupted || error instanceof DamageError)) throw error;
   }
+}
+
+/** A compressed batch ends its slice, since its stored size says nothing of the work that it holds. */
+function* slicesOf(entries: readonly Entry[]): Generator<Entry[]> {
+  let batches: Entry[] = [];
+  for (const entry of entries) {
+    if (entry.type !== 'records') continue;
+    batches.push(entry);
+    if (compressionOf(entry.payload) === 'none') continue;
+    yield batches;
+    batches = [];
+  }
+  yield batches;
 }
 
 /** Tombstones below this offset have been kept for long enough. */
