@@ -51,3 +51,19 @@ for (const days of [30, -30]) {
       t.is(cluster.count('elections'), elections);
     }));
 }
+
+test('a leader whose disk hangs gives way, although it reaches one follower and so can commit nothing', (t) =>
+  simulate({}, async (cluster) => {
+    await cluster.json(1).request('createTopic', { name: 'orders' });
+    const leader = await cluster.leader(cluster.groupOf('orders'));
+    const [near, far] = cluster.others(leader) as [SimNode, SimNode];
+    cluster.world.network.isolate(leader.machine, [far.machine]);
+    leader.machine.disk.stall();
+    const stuck = cluster.json(leader).request('produce', { topic: 'orders', records: [{ value: 'stuck' }] });
+    await t.throwsAsync(stuck);
+
+    await cluster.leader(cluster.groupOf('orders'), [near, far]);
+    await t.notThrowsAsync(
+      cluster.json(far).request('produce', { topic: 'orders', records: [{ value: 'next' }] }),
+    );
+  }));

@@ -113,9 +113,10 @@ export const FAULTS: Record<FaultKind, Fault> = {
     kill(strike, node, false);
   },
   'crash, then power loss': (strike) => {
-    const { node, random, supervisor } = strike;
+    const { stage, node, random } = strike;
     const crashed = (): void => {
-      supervisor.inflict(node, random.integer(30, 400), () => {
+      stage.world.scheduler.after(random.integer(30, 400), () => {
+        if (stage.stormOver) return;
         strike.fired();
         kill(strike, node, true);
       });

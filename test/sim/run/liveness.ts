@@ -29,15 +29,11 @@ export async function eventually(
 }
 
 export class Majority {
-  readonly nodes: readonly SimNode[];
-
   constructor(
     private readonly stage: Stage,
     private readonly random: SeededRandom,
-  ) {
-    const { members } = stage;
-    this.nodes = random.shuffled(members).slice(0, Math.floor(members.length / 2) + 1);
-  }
+    readonly nodes = random.shuffled(stage.members).slice(0, Math.floor(stage.members.length / 2) + 1),
+  ) {}
 
   /** With no help from clients. */
   recovers(): Promise<void> {

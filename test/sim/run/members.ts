@@ -6,7 +6,7 @@ import { noteEvent, noteRecord } from './readers.ts';
 import type { LiveTopic, Stage } from './stage.ts';
 
 const GROUP = 'workers';
-const TIMEOUTS = { sessionTimeoutMs: 1500, releaseTimeoutMs: 1000 };
+const TIMEOUTS = { sessionTimeoutMs: 1500, releaseTimeoutMs: 500 };
 
 interface Manner {
   readonly untilMs: number;
@@ -56,9 +56,14 @@ export class Members {
     await closed;
   }
 
-  joinJson(random: SeededRandom): Promise<void> {
-    const untilMs = this.stage.world.nowMs + random.integer(200, 5000);
-    return this.attend({ untilMs, stubborn: random.chance(0.3), polite: random.chance(0.6) }, random);
+  /** Two, so that partitions change hands. */
+  async joinJson(random: SeededRandom): Promise<void> {
+    const attendAfter = async (delayMs: number): Promise<void> => {
+      await this.stage.pause(delayMs);
+      const untilMs = this.stage.world.nowMs + random.integer(200, 3000);
+      await this.attend({ untilMs, stubborn: random.chance(0.4), polite: random.chance(0.6) }, random);
+    };
+    await Promise.all([0, random.integer(0, 500)].map(attendAfter));
   }
 
   /** Starts a member that stays, if the group was ever used, so that everything must get read. */

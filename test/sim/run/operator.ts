@@ -103,9 +103,14 @@ export class Operator {
     });
   }
 
-  removeBroker(random: SeededRandom): Promise<void> {
+  /** A cluster that has no broker to spare gets one first. */
+  async removeBroker(random: SeededRandom): Promise<void> {
     const { stage } = this;
-    return this.reshape(async () => {
+    if (stage.members.length === 3 && !this.reshaping) {
+      await this.addBroker();
+      await stage.pause(random.integer(100, 800));
+    }
+    await this.reshape(async () => {
       const needed = stage.cluster.nodes.map(({ options }) => options.join);
       const spare = stage.members.filter(({ id }) => !needed.includes(peerAddress(id)));
       if (stage.members.length <= Math.max(3, stage.setup.nodeCount) || spare.length === 0) return;

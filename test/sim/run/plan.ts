@@ -49,7 +49,7 @@ const READS = [
   'json member',
   'member',
 ] as const;
-const RESHAPES = ['add broker', 'add broker', 'remove broker', 'drain broker', 'change replicas'] as const;
+const RESHAPES = ['add broker', 'remove broker', 'drain broker', 'change replicas'] as const;
 const CHORES = ['trim', 'trim', 're-create', 're-create', 'add partitions', 'ask a stale leader'] as const;
 
 export type OperationKind = (typeof WRITES | typeof READS | typeof RESHAPES | typeof CHORES)[number];

@@ -60,6 +60,7 @@ export function noteEvent(
 /** Everybody who reads outside a consumer group. */
 export class Readers {
   private readonly followers: Follower[] = [];
+  private count = 0;
 
   constructor(private readonly stage: Stage) {}
 
@@ -67,7 +68,7 @@ export class Readers {
   async subscribe(client: Client, random: SeededRandom): Promise<void> {
     const { stage } = this;
     const topic = stage.pickTopic(random);
-    const name = `library subscriber ${this.followers.length}`;
+    const name = `library subscriber ${++this.count}`;
     const readerOf = this.readersOf(name, topic, false);
     const delayMs = random.pick([0, 0, 60]);
     try {
@@ -95,7 +96,7 @@ export class Readers {
   async subscribeJson(random: SeededRandom): Promise<void> {
     const { stage } = this;
     const topic = stage.pickTopic(random);
-    const name = `JSON subscriber ${this.followers.length}`;
+    const name = `JSON subscriber ${++this.count}`;
     const offsets: Record<number, number> = {};
     const readerOf = this.readersOf(name, topic, false);
     this.followers.push({ name, topic, position: (partition) => offsets[partition] ?? 0 });

@@ -187,10 +187,7 @@ export class Simulation {
   private async readBack(writers: Writers): Promise<void> {
     const { stage, readers, members, world } = this;
     const topics = [...stage.topics.values()];
-    const last = await Promise.all(
-      topics.map((topic) => writers.produceAt(world.random.pick(stage.members), topic, 0, world.random)),
-    );
-    if (last.includes(undefined)) stage.count('states: a healthy cluster refused a write');
+    await new Majority(stage, world.random, stage.members).takesWrites(writers);
     members.finish(world.random);
     await eventually(stage, 'subscribers reach the end', () => readers.laggard() ?? members.laggard());
     await Promise.all(

@@ -106,6 +106,7 @@ export class Stage {
       topic?.doomed && ['TOPIC_DELETED', 'TOPIC_NOT_FOUND', 'PARTITION_NOT_FOUND'].includes(error.code);
     if (gone || PASSING.includes(error.code) || codes.includes(error.code)) {
       this.count(`errors that clients got: ${error.code}`);
+      this.world.log('sim', 'debug', { code: error.code, message: error.message }, 'a client got an error');
       return error;
     }
     throw new Violation(`a client gets no ${error.code} without cause`, error.message);
