@@ -23,6 +23,14 @@ function $numbers(values) { for (let i = 0; i < values.length; i++) values[i] = 
 `;
 }
 
+// A oneof's accessors go through all its fields at every use. Decoding sets its name anyway, and
+// brokers write only one field of each, so a plain property does the same.
+function withPlainOneofs(code) {
+  return code
+    .replace(/\$Object\.defineProperty\([^{]*\{\s*get: \$util\.oneOfGetter[^}]*\}\);/g, '')
+    .replace(/\bm\._\w+ ?= ?"\w+";?/g, '');
+}
+
 async function generate(source, output) {
   const { default: pbjs } = await import('protobufjs-cli/pbjs.js');
   const parsed = protobuf.parse(readFileSync(source, 'utf8'));
@@ -36,7 +44,7 @@ async function generate(source, output) {
   );
   mkdirSync(dirname(output), { recursive: true });
   writeFileSync(output.replace(/\.js$/, '.d.ts'), typingsFor(types));
-  writeFileSync(output, withPlainNumbers(isolated) + exported.join(''));
+  writeFileSync(output, withPlainNumbers(withPlainOneofs(isolated)) + exported.join(''));
 }
 
 export async function generateProtobuf() {

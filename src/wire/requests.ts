@@ -89,8 +89,8 @@ export interface Requests {
   initProducer: NoFields;
   produce: ProduceRequest;
   fetch: FetchRequest;
-  /** Where a topic's partitions are led, as far as this node knows. */
-  locateTopic: Named;
+  /** Where a topic's partitions are led. Unless `confirmed`, the node's view of the topic may lag. */
+  locateTopic: Named & { readonly confirmed?: boolean };
 
   subscribe: SubscribeRequest;
   unsubscribe: OnSubscription;

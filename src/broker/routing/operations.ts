@@ -31,7 +31,8 @@ export function writeOperations(
     locateTopic: {
       needs: ({ name }) => [{ on: 'topic', name, action: 'describe' }],
       honoursPins: true,
-      run: async ({ name }, { deadline }) => {
+      run: async ({ name, confirmed }, { deadline }) => {
+        if (confirmed) await catalog.confirm(deadline);
         const topic = await findTopic(catalog, { topic: name }, deadline);
         return {
           id: topic.id,

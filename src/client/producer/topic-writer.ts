@@ -21,7 +21,7 @@ interface Waiter {
   /** Undefined once it has been placed or has failed. */
   write: Write | undefined;
   readonly sizeBytes: number;
-  /** How many lookups had begun at the time of the call. A later one is fresh enough to refuse it. */
+  /** How many lookups had begun at the time of the call. A later, confirmed one may refuse it. */
   readonly lookups: number;
   readonly result: Deferred<Receipt | Promise<Receipt>>;
   stopWatchingSignal?: Unsubscribe;
@@ -38,6 +38,7 @@ export class TopicWriter implements Backlog {
   private locatedAtMs = Number.NEGATIVE_INFINITY;
   private lookupsBegun = 0;
   private lookupsDone = 0;
+  private lastConfirmedLookup = 0;
   /** Lookups up to this one began before a change that we know of. */
   private outdatedLookups = 0;
 
@@ -149,8 +150,8 @@ export class TopicWriter implements Backlog {
       this.dismiss(waiter);
     } catch (error) {
       if (!(error instanceof FlotillaError)) throw error;
-      if (restsOnMetadata(error) && this.lookupsDone <= waiter.lookups) {
-        this.locate();
+      if (restsOnMetadata(error) && this.lastConfirmedLookup <= waiter.lookups) {
+        this.locate(true);
         return false;
       }
       this.fail(waiter, error);
@@ -170,16 +171,20 @@ export class TopicWriter implements Backlog {
     this.sender.waitingBytes -= waiter.sizeBytes;
   }
 
-  private locate(): void {
+  /** A node's view may lag, so only a `confirmed` lookup is grounds for refusing a write. */
+  private locate(confirmed = false): void {
     if (this.lookupsBegun > this.lookupsDone) return;
     const lookup = ++this.lookupsBegun;
     const finish = (): void => {
       this.lookupsDone = lookup;
       this.advance();
     };
-    call(this.sender.pool, 'locateTopic', { name: this.topic }, 'read').then(
+    call(this.sender.pool, 'locateTopic', { name: this.topic, confirmed }, 'read').then(
       (location) => {
-        if (lookup > this.outdatedLookups) this.adopt(location);
+        if (lookup > this.outdatedLookups) {
+          this.adopt(location);
+          if (confirmed) this.lastConfirmedLookup = lookup;
+        }
         finish();
       },
       (error: FlotillaError) => {

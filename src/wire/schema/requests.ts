@@ -77,7 +77,7 @@ export const REQUESTS: { readonly [Name in Op]: Message<Requests[Name]> } = {
     packed,
     topicId,
   }),
-  locateTopic: named,
+  locateTopic: message<Requests['locateTopic']>({ name, confirmed: optional(flag) }),
   subscribe: message<Requests['subscribe']>({
     topic: name,
     partitions,
