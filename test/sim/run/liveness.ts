@@ -28,11 +28,31 @@ export async function eventually(
   }
 }
 
+/** A leader goes on calling a follower in sync for some seconds after its last answer. */
+export function everyReplicaCatchesUp(stage: Stage): Promise<void> {
+  return eventually(stage, 'every replica catches up', () => {
+    for (const topic of stage.topics.values()) {
+      for (let partition = 0; partition < topic.partitionCount; partition++) {
+        const groupId = partitionGroupId(topic, partition);
+        const { membership, commits } = stage.cluster.monitor.ledger(groupId);
+        const behind = membership?.voters.find(
+          ({ nodeId }) =>
+            stage.cluster.node(nodeId).running?.host.replica(groupId)?.appliedIndex !== commits.length,
+        );
+        if (behind) return `${groupId} on node ${behind.nodeId}`;
+      }
+    }
+    return undefined;
+  });
+}
+
 export class Majority {
   constructor(
     private readonly stage: Stage,
     private readonly random: SeededRandom,
-    readonly nodes = random.shuffled(stage.members).slice(0, Math.floor(stage.members.length / 2) + 1),
+    readonly nodes: readonly SimNode[] = random
+      .shuffled(stage.members)
+      .slice(0, Math.floor(stage.members.length / 2) + 1),
   ) {}
 
   /** With no help from clients. */

@@ -81,8 +81,9 @@ export class Operator {
     const { members, setup } = this.stage;
     const topic = this.stage.pickTopic(random);
     const replicas = random.integer(setup.victim ? 3 : 1, members.length);
+    // A broker that was just added does not count until it has joined.
     return this.reshape(() =>
-      this.order('alterTopic', { name: topic.setup.name, replicas }, topic, 'UNSAFE'),
+      this.order('alterTopic', { name: topic.setup.name, replicas }, topic, 'UNSAFE', 'INVALID_REQUEST'),
     );
   }
 

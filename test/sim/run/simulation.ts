@@ -7,7 +7,7 @@ import { Violation } from '../invariants/violation.ts';
 import { RESET } from '../platform/endpoint.ts';
 import { SeededRandom, type World } from '../platform/index.ts';
 import { FAULTS } from './faults.ts';
-import { eventually, Majority } from './liveness.ts';
+import { eventually, everyReplicaCatchesUp, Majority } from './liveness.ts';
 import { Members } from './members.ts';
 import { Operator } from './operator.ts';
 import { type FaultKind, type OperationKind, type Plan, setupOf } from './plan.ts';
@@ -187,6 +187,7 @@ export class Simulation {
   private async readBack(writers: Writers): Promise<void> {
     const { stage, readers, members, world } = this;
     const topics = [...stage.topics.values()];
+    await everyReplicaCatchesUp(stage);
     await new Majority(stage, world.random, stage.members).takesWrites(writers);
     members.finish(world.random);
     await eventually(stage, 'subscribers reach the end', () => readers.laggard() ?? members.laggard());
