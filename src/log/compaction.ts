@@ -7,13 +7,13 @@
  * `deleteRetentionMs` after it: a reader that saw such a value has that long to reach the tombstone.
  */
 import { nextTurn } from '../platform/clock.ts';
+import { errnoOf } from '../platform/disk.ts';
 import type { BrokerPlatform } from '../platform/platform.ts';
 import type { Entry } from '../raft/types.ts';
 import { compressionOf } from '../wire/batch.ts';
 import { filterBatch, RecordWalker } from '../wire/batch-reader.ts';
 import { makeEntry, readU32 } from './entry-format.ts';
 import { DamageError } from './errors.ts';
-import { isShortage } from './files.ts';
 import type { Horizon, StoredCleaning } from './generated/storage.js';
 import { KeyTable } from './key-table.ts';
 import type { LogReader } from './log-reader.ts';
@@ -237,7 +237,7 @@ export class Compactor {
   }
 
   private giveUp(error: unknown): void {
-    if (isShortage(error)) this.home.rounds.failed(error);
+    if (errnoOf(error) !== undefined) this.home.rounds.failed(error);
     else if (!(error instanceof Interrupted || error instanceof DamageError)) throw error;
   }
 }

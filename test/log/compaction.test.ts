@@ -47,6 +47,18 @@ test('with more keys than fit in memory, exactly the last record of each stays, 
     t.deepEqual(rowsIn(await node.log().readRecords(17, 315, 1))[0], history.at(-100));
   }));
 
+test('a write that fails during compaction stops the node, and loses nothing', (t) =>
+  withNode({}, async (node) => {
+    const history = await churn(node.log(), 5, 9);
+    await node.world.sleep(100);
+    const halted = new Promise<Error>((resolve) => node.machine.halted.on(resolve));
+    node.machine.disk.failNext('write', 'EIO', /segments/);
+    void compact(node.log(), 10_000);
+    t.regex((await halted).message, /cannot write to .*EIO/);
+    await node.start();
+    t.deepEqual(await rowsOf(node.log()), history);
+  }));
+
 test('records without a key stay, and an empty key or value is not a missing one', (t) =>
   withNode({}, async (node) => {
     const log = node.log();
