@@ -67,3 +67,21 @@ test('a leader whose disk hangs gives way, although it reaches one follower and 
       cluster.json(far).request('produce', { topic: 'orders', records: [{ value: 'next' }] }),
     );
   }));
+
+test('the library writes to a partition that was just added, through a node that has yet to hear of it', (t) =>
+  simulate({}, async (cluster) => {
+    const { world } = cluster;
+    const controller = await cluster.leader('controller');
+    const [lagging] = cluster.others(controller) as [SimNode];
+    await cluster.json(controller).request('createTopic', { name: 'orders' });
+    const client = await cluster.connect({ servers: [lagging.url], discover: false });
+    await client.produce('orders', { value: 'first' });
+
+    cluster.isolate(lagging);
+    await cluster.json(controller).request('alterTopic', { name: 'orders', partitions: 2 });
+    world.scheduler.after(500, () => cluster.heal());
+    t.like(await client.produce('orders', { value: 'second' }, { partition: 1 }), {
+      partition: 1,
+      offset: 0,
+    });
+  }));

@@ -30,7 +30,10 @@ async function textOf(file: DiskFile): Promise<string> {
   return target.toString('utf8', 0, await file.read(target, 0));
 }
 
-async function using<Result>(opening: Promise<DiskFile>, use: (file: DiskFile) => Promise<Result>): Promise<Result> {
+async function using<Result>(
+  opening: Promise<DiskFile>,
+  use: (file: DiskFile) => Promise<Result>,
+): Promise<Result> {
   const file = await opening;
   return use(file).finally(() => file.close());
 }
