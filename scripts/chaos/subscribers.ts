@@ -1,5 +1,6 @@
 import type { Client } from '../../src/index.ts';
 import type { Reader, TopicHistory } from '../../test/history/history.ts';
+import { RECOVERY_MS } from './fleet.ts';
 import { idOfConsumed } from './records.ts';
 import type { TopicPlan } from './topics.ts';
 
@@ -29,6 +30,8 @@ export class Subscriber {
 
   private async read(client: Client, final: boolean): Promise<void> {
     const subscription = await client.subscribe(this.topic.name, {
+      // The first fault may strike before the subscription has started.
+      timeoutMs: RECOVERY_MS,
       until: final ? 'end' : undefined,
       onGap: ({ partition, to }) => this.readers[partition]?.gap(to),
     });
