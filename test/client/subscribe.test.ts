@@ -254,3 +254,13 @@ test('each keeps every partition in order, and a stuck one starves no other', (t
     );
     t.deepEqual(seen, [numbered(30), numbered(30), numbered(30)]);
   }));
+
+test('a loop that has fallen behind gets what came meanwhile as one list', (t) =>
+  story(ONE_NODE, async ({ client, cluster }) => {
+    const subscription = await client.subscribe('t');
+    for (const value of numbered(20)) await client.produce('t', { value });
+    await cluster.world.sleep(100);
+
+    const { value: records } = await subscription.batches()[Symbol.asyncIterator]().next();
+    t.deepEqual(texts(records), numbered(20));
+  }));

@@ -8,12 +8,13 @@ import { ConsumedRecord } from './record.ts';
 /** A page is unpacked in pieces of about this size, which bounds what compression can cost. */
 const CHUNK_RECORDS = 1000;
 const CHUNK_BYTES = 4 * 1024 * 1024;
+const MERGED_BYTES = 256 * 1024;
 
 /** Records up to `next`, or news that takes its turn among them. */
 interface Stretch {
   readonly batches: Uint8Array[];
-  readonly next: number;
-  readonly sizeBytes: number;
+  next: number;
+  sizeBytes: number;
   readonly announce?: () => void;
 }
 
@@ -89,7 +90,15 @@ export class Track {
   /** Returns the bytes that it now holds in addition. */
   addPage(page: Page): number {
     const sizeBytes = pageBytes(page);
-    this.stretches.push({ batches: [...page.batches], next: page.next, sizeBytes });
+    const last = this.stretches.at(this.stretches.length - 1);
+    // A loop that has fallen behind gets longer lists, or its cost for each list would keep it behind.
+    if (last !== undefined && last.batches.length > 0 && last.sizeBytes + sizeBytes <= MERGED_BYTES) {
+      last.batches.push(...page.batches);
+      last.next = page.next;
+      last.sizeBytes += sizeBytes;
+    } else {
+      this.stretches.push({ batches: [...page.batches], next: page.next, sizeBytes });
+    }
     this.received = page.next;
     this.heldBytes += sizeBytes;
     return sizeBytes;
