@@ -38,20 +38,21 @@ for (const [program, unchecked] of [
 
   test(`a damaged frame that is accepted is one that ${program} reads the same`, (t) => {
     const frame = compress(SAMPLE, ['-9', unchecked]);
-    fc.assert(
-      fc.property(anyDamage, (damage) => {
-        const input = damage(frame);
-        let ours: Uint8Array;
-        try {
-          ours = nodeByteTools.decompress(program, input, maxBuffer);
-        } catch {
-          return true;
-        }
-        const theirs = spawnSync(program, ['-d', '-c', '-q'], { input, maxBuffer });
-        return theirs.status === 0 && theirs.stdout.equals(ours);
-      }),
-      { numRuns: 1_500 },
+    t.notThrows(() =>
+      fc.assert(
+        fc.property(anyDamage, (damage) => {
+          const input = damage(frame);
+          let ours: Uint8Array;
+          try {
+            ours = nodeByteTools.decompress(program, input, maxBuffer);
+          } catch {
+            return true;
+          }
+          const theirs = spawnSync(program, ['-d', '-c', '-q'], { input, maxBuffer });
+          return theirs.status === 0 && theirs.stdout.equals(ours);
+        }),
+        { numRuns: 1_500 },
+      ),
     );
-    t.pass();
   });
 }

@@ -71,16 +71,17 @@ const shapes = fc
   .map(({ brokers, count, most }) => ({ brokers, count, replicas: Math.min(most, brokers) }));
 
 test('a new topic has its replicas and its leaders within one of even', (t) => {
-  fc.assert(
-    fc.property(shapes, ({ brokers, count, replicas }) => {
-      const on = sites(brokers);
-      const layouts = topic('t', on, count, replicas);
-      const distinct = layouts.every(({ nodes }) => new Set(nodes).size === replicas);
-      return distinct && spread(replicaCounts(layouts, on)) <= 1 && spread(leaderCounts(layouts, on)) <= 1;
-    }),
-    RUNS,
+  t.notThrows(() =>
+    fc.assert(
+      fc.property(shapes, ({ brokers, count, replicas }) => {
+        const on = sites(brokers);
+        const layouts = topic('t', on, count, replicas);
+        const distinct = layouts.every(({ nodes }) => new Set(nodes).size === replicas);
+        return distinct && spread(replicaCounts(layouts, on)) <= 1 && spread(leaderCounts(layouts, on)) <= 1;
+      }),
+      RUNS,
+    ),
   );
-  t.pass();
 });
 
 test('many small topics fill the brokers evenly', (t) => {
@@ -128,20 +129,21 @@ test('groups that were placed before there were racks are spread over them', (t)
 });
 
 test('new brokers are filled to within one of even by the fewest moves', (t) => {
-  fc.assert(
-    fc.property(shapes, fc.integer({ min: 1, max: 4 }), ({ brokers, count, replicas }, added) => {
-      const on = sites(brokers + added);
-      const before = topic('t', sites(brokers), count, replicas);
-      const { layouts, copied } = rebalance(on, before);
-      const low = Math.floor((count * replicas) / on.length);
-      const counts = replicaCounts(before, on);
-      const lacking = counts.reduce((sum, held) => sum + Math.max(0, low - held), 0);
-      const surplus = counts.reduce((sum, held) => sum + Math.max(0, held - low - 1), 0);
-      return spread(replicaCounts(layouts, on)) <= 1 && copied === Math.max(lacking, surplus);
-    }),
-    RUNS,
+  t.notThrows(() =>
+    fc.assert(
+      fc.property(shapes, fc.integer({ min: 1, max: 4 }), ({ brokers, count, replicas }, added) => {
+        const on = sites(brokers + added);
+        const before = topic('t', sites(brokers), count, replicas);
+        const { layouts, copied } = rebalance(on, before);
+        const low = Math.floor((count * replicas) / on.length);
+        const counts = replicaCounts(before, on);
+        const lacking = counts.reduce((sum, held) => sum + Math.max(0, low - held), 0);
+        const surplus = counts.reduce((sum, held) => sum + Math.max(0, held - low - 1), 0);
+        return spread(replicaCounts(layouts, on)) <= 1 && copied === Math.max(lacking, surplus);
+      }),
+      RUNS,
+    ),
   );
-  t.pass();
 });
 
 test('balancing spreads each topic, not only the total', (t) => {
@@ -218,14 +220,15 @@ test('a leadership passes along a chain when the busiest broker shares nothing w
 });
 
 test('after growing, leaders come to within one of even without copying anything', (t) => {
-  fc.assert(
-    fc.property(shapes, fc.integer({ min: 1, max: 4 }), ({ brokers, count, replicas }, added) => {
-      const on = sites(brokers + added);
-      const moved = rebalance(on, topic('t', sites(brokers), count, replicas)).layouts;
-      const { layouts, copied } = settle(moved, (now) => planLeaders(on, now, 3));
-      return copied === 0 && spread(leaderCounts(layouts, on)) <= 1;
-    }),
-    RUNS,
+  t.notThrows(() =>
+    fc.assert(
+      fc.property(shapes, fc.integer({ min: 1, max: 4 }), ({ brokers, count, replicas }, added) => {
+        const on = sites(brokers + added);
+        const moved = rebalance(on, topic('t', sites(brokers), count, replicas)).layouts;
+        const { layouts, copied } = settle(moved, (now) => planLeaders(on, now, 3));
+        return copied === 0 && spread(leaderCounts(layouts, on)) <= 1;
+      }),
+      RUNS,
+    ),
   );
-  t.pass();
 });
