@@ -16,7 +16,7 @@ export interface Scenario {
 export interface Bug {
   readonly name: string;
   readonly patches: readonly Patch[];
-  /** The simulator's rule that must catch it, or a scenario where a random search would take too long. */
+  /** The simulator's rule that must catch it, or a test that aims at it. */
   readonly caughtBy: RegExp | Scenario;
 }
 

@@ -3,6 +3,7 @@
  * work while the other faults last, and at last everything is healed, read back and judged.
  */
 
+import { setImmediate } from 'node:timers/promises';
 import { Violation } from '../invariants/violation.ts';
 import { RESET } from '../platform/endpoint.ts';
 import { SeededRandom, type World } from '../platform/index.ts';
@@ -52,8 +53,11 @@ export class Simulation {
   }
 
   async run(): Promise<Report> {
-    const failure = await this.world.run(() => this.play()).then(() => undefined, describe);
     const { stage, world } = this;
+    await world.run(() => this.play()).catch((error) => world.scheduler.fail(error));
+    // Node reports the run's last unhandled rejections only once its queues are empty.
+    await setImmediate();
+    const failure = world.scheduler.failure && describe(world.scheduler.failure);
     for (const [state, count] of Object.entries(stage.cluster.monitor.reached))
       stage.count(`states: ${state}`, count);
     for (const { machine } of stage.cluster.nodes) {
