@@ -9,7 +9,7 @@ import type { TokenSource } from './transport/tokens.ts';
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const DEFAULT_BUFFER_BYTES = 32 * 1024 * 1024;
-const DEFAULT_BATCH_BYTES = 512 * 1024;
+const DEFAULT_BATCH_BYTES = 2 * 1024 * 1024;
 const OPTIONS = ['servers', 'token', 'discover', 'compression', 'bufferBytes', 'batchBytes'];
 
 export interface ConnectOptions {

@@ -9,6 +9,8 @@ export interface Closure {
 export interface ByteSocketEvents {
   /** `chunk` is the receiver's to keep. */
   data(chunk: Uint8Array): void;
+  /** Where the next bytes belong. A socket may read them straight there, and pass that part to `data`. */
+  target?(): Uint8Array | undefined;
   /** `bufferedBytes` is back at 0. */
   drain(): void;
   /** Fires once, also after our own `close`, and never from inside a call on the socket. */

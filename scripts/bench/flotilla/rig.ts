@@ -16,6 +16,7 @@ import { secondsOf, type Usage, usageOfAll } from '../usage.ts';
 
 export const TOPIC = 'bench';
 export const PATIENCE_MS = 120_000;
+const BUFFER_BYTES = 64 * 1024 * 1024;
 
 /** A fresh three-node cluster with its defaults, and a client. */
 export class Rig {
@@ -84,7 +85,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
     const headroom = keepHeapHeadroom();
     let client: Client | undefined;
     try {
-      client = await connect({ servers: cluster.servers });
+      client = await connect({ servers: cluster.servers, bufferBytes: BUFFER_BYTES });
       return await measure(new Rig(cluster, client, settings));
     } catch (error) {
       for (const { id, logs } of cluster.nodes) console.error(`Node ${id}:\n${logs.slice(-10).join('\n')}`);

@@ -8,7 +8,7 @@ import type { FlotillaError } from '../../wire/errors.ts';
 import type { AppendReceipt, Draft, Receipt, Write } from './write.ts';
 
 /** Records share a batch, and so a deadline, if theirs differ by at most this part of the timeout. */
-const DEADLINE_SLACK = 1 / 64;
+const DEADLINE_SLACK = 1 / 8;
 
 /** Records on their way to one partition, which succeed or fail together. */
 export class Batch {

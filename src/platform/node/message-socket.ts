@@ -3,9 +3,11 @@ import { type ClientOptions, WebSocket } from 'ws';
 import { totalBytes } from '../bytes.ts';
 import type { Closure, MessageSocket, MessageSocketEvents } from '../sockets.ts';
 import { closureOf } from './closure.ts';
+import { MaskedFrames } from './masked-frames.ts';
 import { remoteAddressOf, writeTogether } from './network.ts';
 
 const ABNORMAL_CLOSE = 1006;
+const LARGE_FRAME_BYTES = 128 * 1024;
 const MASKED_CONTROL_HEADER_BYTES = 6;
 // A reply may be far larger than any request: a compressed batch, spelt out as JSON.
 const MAX_REPLY_BYTES = 1024 ** 3;
@@ -94,6 +96,23 @@ class NodeMessageSocket implements MessageSocket {
   };
 }
 
+class DialledSocket extends NodeMessageSocket {
+  private frames: MaskedFrames | undefined;
+
+  constructor(socket: WebSocket, url: string) {
+    super(socket, url);
+    socket.once('upgrade', (response) => {
+      this.frames = new MaskedFrames(response.socket);
+    });
+  }
+
+  protected override sendBinary(chunks: readonly Uint8Array[]): void {
+    const sizeBytes = totalBytes(chunks);
+    if (this.frames === undefined || sizeBytes < LARGE_FRAME_BYTES) super.sendBinary(chunks);
+    else this.frames.write(chunks, sizeBytes, this.written);
+  }
+}
+
 /** The server's end, which has the TCP socket under the WebSocket to work with. */
 class AcceptedSocket extends NodeMessageSocket {
   private readonly transport: Socket;
@@ -162,5 +181,5 @@ export function dialNodeSocket(
   options: DialOptions = {},
 ): MessageSocket {
   const settings = { ...options, perMessageDeflate: false, maxPayload: MAX_REPLY_BYTES };
-  return new NodeMessageSocket(new WebSocket(url, [...protocols], settings), url);
+  return new DialledSocket(new WebSocket(url, [...protocols], settings), url);
 }

@@ -5,6 +5,7 @@ import { formatAddress, type HostAndPort, parseAddress } from '../address.ts';
 import type { Emitter } from '../emitter.ts';
 import type { ByteSocket, ByteSocketEvents, Closure, Network } from '../sockets.ts';
 import { closureOf } from './closure.ts';
+import { DirectReads, withDirectReads } from './direct-reads.ts';
 
 /** PEM files' contents, which may be replaced while listeners run. */
 export interface Certificates {
@@ -20,11 +21,13 @@ class NodeByteSocket implements ByteSocket {
   readonly remoteAddress: string;
   private readonly socket: net.Socket;
   private readonly hasAuthority: boolean;
+  private readonly reads: DirectReads | undefined;
   private events: ByteSocketEvents | undefined;
   private closure: Closure = { cause: 'closed', message: 'the connection closed' };
   private awaitingDrain = false;
 
-  constructor(socket: net.Socket, remoteAddress: string, hasAuthority: boolean) {
+  constructor(socket: net.Socket, remoteAddress: string, hasAuthority: boolean, reads?: DirectReads) {
+    this.reads = reads;
     this.socket = socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
     this.remoteAddress = remoteAddress;
     this.hasAuthority = hasAuthority;
@@ -44,9 +47,11 @@ class NodeByteSocket implements ByteSocket {
 
   listen(events: ByteSocketEvents): void {
     this.events = events;
+    if (this.reads !== undefined) this.reads.events = events;
     this.socket.on('data', (chunk) => {
       if (!this.socket.destroyed) events.data(chunk);
     });
+    this.socket.resume();
   }
 
   write(chunks: readonly Uint8Array[]): void {
@@ -115,20 +120,37 @@ function requireAddress(address: string): HostAndPort {
 
 /** TCP, or TLS with `certificates`. With `mutual`, listeners ask callers for a certificate too. */
 export function nodeNetwork(certificates?: Certificates, mutual = false): Network {
-  const connect = (target: HostAndPort): net.Socket => {
-    if (certificates === undefined) return net.connect(target);
+  const connect = (address: string): ByteSocket => {
+    const target = requireAddress(address);
+    if (certificates === undefined) {
+      const reads = new DirectReads();
+      return new NodeByteSocket(net.connect({ ...target, onread: reads.onread }), address, mutual, reads);
+    }
     const servername = net.isIP(target.host) === 0 ? target.host : undefined;
-    return tls.connect({ ...target, ...certificates.current, servername });
+    return new NodeByteSocket(
+      tls.connect({ ...target, ...certificates.current, servername }),
+      address,
+      mutual,
+    );
   };
 
-  const createServer = (accept: (socket: net.Socket) => void): net.Server => {
-    if (certificates === undefined) return net.createServer(accept);
+  const createServer = (accept: (socket: ByteSocket) => void): net.Server => {
+    if (certificates === undefined) {
+      return net.createServer({ pauseOnConnect: true }, (socket) => {
+        const remoteAddress = remoteAddressOf(socket);
+        const reads = new DirectReads();
+        const direct = withDirectReads(socket, reads);
+        accept(new NodeByteSocket(direct ?? socket, remoteAddress, mutual, direct && reads));
+      });
+    }
     const options = {
       requestCert: mutual,
       rejectUnauthorized: false,
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
     };
-    const server = tls.createServer({ ...certificates.current, ...options }, accept);
+    const server = tls.createServer({ ...certificates.current, ...options }, (socket) =>
+      accept(new NodeByteSocket(socket, remoteAddressOf(socket), mutual)),
+    );
     server.on('tlsClientError', (_, socket) => socket.destroy());
     followCertificates(server, certificates);
     return server;
@@ -136,14 +158,12 @@ export function nodeNetwork(certificates?: Certificates, mutual = false): Networ
 
   return {
     async listen(address, accept) {
-      const server = createServer((socket) =>
-        accept(new NodeByteSocket(socket, remoteAddressOf(socket), mutual)),
-      );
+      const server = createServer(accept);
       return { address: await listenOn(server, address), close: () => void server.close() };
     },
     dial(address) {
       try {
-        return new NodeByteSocket(connect(requireAddress(address)), address, mutual);
+        return connect(address);
       } catch (error) {
         return new NodeByteSocket(new net.Socket().destroy(error as Error), address, false);
       }

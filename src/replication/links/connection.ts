@@ -33,6 +33,7 @@ export class Connection {
     this.reader = new FrameReader(tools, maxFrameBytes, (header, body) => this.handler?.frame(header, body));
     socket.listen({
       data: (chunk) => this.read(chunk),
+      target: () => this.reader.target,
       drain: () => {},
       close: (closure) => this.fail(closure.message || closure.cause),
     });

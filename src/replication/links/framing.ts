@@ -52,15 +52,20 @@ export class FrameReader {
     this.onFrame = onFrame;
   }
 
+  /** The rest of a frame that spans chunks. Bytes that were read into it must still be pushed. */
+  get target(): Uint8Array | undefined {
+    return this.filling === this.prefix ? undefined : this.filling.subarray(this.filledBytes);
+  }
+
   /** Throws a `FrameError` at an oversized frame, before it allocates anything for it. */
   push(chunk: Uint8Array): void {
     let position = 0;
     while (position < chunk.length) {
       const count = Math.min(this.filling.length - this.filledBytes, chunk.length - position);
-      this.filling.set(
-        count === chunk.length ? chunk : chunk.subarray(position, position + count),
-        this.filledBytes,
-      );
+      const inPlace =
+        chunk.buffer === this.filling.buffer &&
+        chunk.byteOffset + position === this.filling.byteOffset + this.filledBytes;
+      if (!inPlace) this.filling.set(chunk.subarray(position, position + count), this.filledBytes);
       this.filledBytes += count;
       position += count;
       if (this.filledBytes < this.filling.length) return;

@@ -3,7 +3,8 @@ import type { Client } from '../../client/client.ts';
 import { generateLoad, type LoadHooks, type LoadResult, type LoadShape } from './generator.ts';
 import { checkReadBack, readTopic, topicSender } from './topic-load.ts';
 
-const IN_FLIGHT_BYTES = 16 * 1024 * 1024;
+/** Nearly the library's default buffer. */
+const IN_FLIGHT_BYTES = 28 * 1024 * 1024;
 const MAX_IN_FLIGHT = 32_768;
 
 export interface BenchOptions extends Omit<LoadShape, 'inFlight'>, LoadHooks {
