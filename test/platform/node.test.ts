@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { createServer } from 'node:http';
@@ -8,10 +9,12 @@ import test from 'ava';
 import { WebSocketServer } from 'ws';
 import { formatAddress, parseAddress } from '../../src/platform/address.ts';
 import { deferred } from '../../src/platform/deferred.ts';
+import { nodeByteTools } from '../../src/platform/node/bytes.ts';
 import { nodeDisk } from '../../src/platform/node/disk.ts';
 import { acceptedSocket, dialNodeSocket } from '../../src/platform/node/message-socket.ts';
 import { listenOn, nodeNetwork } from '../../src/platform/node/network.ts';
 import type { ByteSocket, Closure } from '../../src/platform/sockets.ts';
+import { Connection } from '../../src/replication/links/connection.ts';
 import { temporaryFolder } from '../server/fixtures.ts';
 
 const ignore = (): void => {};
@@ -110,4 +113,53 @@ test('frames of every length class leave an accepted socket whole, and in order 
     sizes.flatMap((sizeBytes) => [sizeBytes, 'next']),
   );
   t.deepEqual(closure, { cause: 'closed', code: 1001, message: 'done' });
+});
+
+test('large and small frames leave a dialled socket whole and in order, though its buffers are reused', async (t) => {
+  const frames = [3 << 20, 10, 200_000, 1 << 20, 200_000, 5 << 20].map((sizeBytes) => randomBytes(sizeBytes));
+  const server = new WebSocketServer({ host: '127.0.0.1', port: 0 });
+  server.on('connection', (webSocket) => webSocket.on('message', (data) => webSocket.send(data)));
+  await once(server, 'listening');
+  const socket = dialNodeSocket(`ws://127.0.0.1:${server.address().port}`, []);
+  t.teardown(() => server.close(socket.close()));
+
+  const sendAll = () => {
+    for (const frame of frames) socket.send([frame.subarray(0, 7), frame.subarray(7)]);
+  };
+  const echoes = [];
+  await new Promise((done) => {
+    const message = (data) => {
+      if (echoes.push(data) === frames.length) sendAll();
+      if (echoes.length === 2 * frames.length) done();
+    };
+    socket.listen({ open: sendAll, message, close: done });
+  });
+  t.deepEqual(
+    echoes.map((echo, at) => frames[at % frames.length].equals(echo)),
+    [...frames, ...frames].map(() => true),
+  );
+});
+
+test('peer frames that are read in place arrive whole, at the accepting and at the dialling end', async (t) => {
+  const bodies = [0, 3 << 20, 1, 65_536, 70_000, 5].map((sizeBytes) => randomBytes(sizeBytes));
+  const network = nodeNetwork();
+  const listener = await network.listen('127.0.0.1:0', (socket) => {
+    const frame = (header, body) => echo.send(header, [body]);
+    const echo = new Connection(nodeByteTools, socket, 4 << 20, { frame, closed: ignore });
+  });
+  t.teardown(() => listener.close());
+
+  const echoes = [];
+  await new Promise((closed) => {
+    const frame = (_, body) => echoes.push(body) === bodies.length && closed(connection.close());
+    const connection = new Connection(nodeByteTools, network.dial(listener.address), 4 << 20, {
+      frame,
+      closed,
+    });
+    for (const body of bodies) connection.send(Uint8Array.of(1), [body]);
+  });
+  t.deepEqual(
+    echoes.map((echo, at) => bodies[at].equals(echo)),
+    bodies.map(() => true),
+  );
 });
