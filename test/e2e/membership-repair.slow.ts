@@ -9,7 +9,9 @@ const BROKERS = [1, 2, 3];
 
 /** Flips a bit early in each such file, and another in its middle. Resolves to the number of files. */
 async function flipBits(dataPath: string, kind: string): Promise<number> {
-  const names = (await readdir(dataPath, { recursive: true })).filter((name) => name.endsWith(kind));
+  const names = (await readdir(dataPath, { recursive: true })).filter(
+    (name) => name.endsWith(kind) && !name.startsWith('set-aside'),
+  );
   for (const name of names) {
     const bytes = await readFile(join(dataPath, name));
     for (const position of new Set([Math.min(40, bytes.length - 1), bytes.length >> 1])) {
@@ -34,18 +36,20 @@ test.serial('under load, each node in turn is wiped, heals by itself, and leads 
   await traffic.judge(t, cluster.servers);
 });
 
-test.serial('under load, a node heals by itself from flipped bits in any kind of file', async (t) => {
+test.serial('under load, each node heals by itself from flipped bits in each kind of file', async (t) => {
   const cluster = await clusterFor(t);
   const traffic = await Traffic.start(t, cluster.servers, 3, 40);
   // After a clean stop the journal is empty, and after a kill it would hide damage to the newest segments.
   const faults = [
-    { id: 1, kinds: ['.journal'], end: 'kill', noticed: 'lost its Raft state' },
-    { id: 2, kinds: ['checkpoint'], end: 'stop', noticed: 'lost its Raft state' },
-    { id: 3, kinds: ['.segment', '.index'], end: 'stop', noticed: 'mended a damaged log' },
+    { kinds: ['.journal'], end: 'kill', noticed: 'lost its Raft state' },
+    { kinds: ['checkpoint'], end: 'stop', noticed: 'lost its Raft state' },
+    { kinds: ['.segment', '.index'], end: 'stop', noticed: 'mended a damaged log' },
   ] as const;
-  for (const { id, kinds, end, noticed } of faults) {
+  const cases = faults.flatMap((fault) => BROKERS.map((id) => ({ id, ...fault })));
+  for (const { id, kinds, end, noticed } of cases) {
     const node = cluster.node(id);
     await cluster[end](id);
+    node.logs.length = 0;
     for (const kind of kinds)
       t.true((await flipBits(node.dataPath, kind)) > 0, `node ${id} has ${kind} files`);
     await cluster.start(id);

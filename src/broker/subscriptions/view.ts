@@ -33,6 +33,7 @@ export class View {
   private readonly topic: Topic;
   private readonly partition: number;
   private readonly shelf: Shelf = new Map();
+  private shelfClearedMs = Number.NEGATIVE_INFINITY;
   private readonly stops: Unsubscribe[];
   private patience: Timer | undefined;
   private relaying = false;
@@ -59,6 +60,7 @@ export class View {
   /** The records from `offset`, which is below `end`. Fails `UNAVAILABLE` while no replica answers. */
   read(offset: number, limit: number, maxBytes: number): Read<Page> {
     const local = this.context.partitions.get(this.groupId);
+    this.dropStalePages();
     const cached = offset < (local?.startOffset ?? 0) ? undefined : this.shelf.get(offset);
     if (cached !== undefined && fits(cached, limit, maxBytes)) return cached;
     const call = { offset, maxBytes, limit: Number.isFinite(limit) ? limit : null };
@@ -76,6 +78,16 @@ export class View {
     this.shelf.clear();
     this.setServed(true);
     for (const stop of this.stops) stop();
+  }
+
+  /** An old page of a compacted topic may show a value whose tombstone has been dropped since. */
+  private dropStalePages(): void {
+    const settings = this.context.catalog.topicById(this.topic.id)?.settings;
+    if (!settings?.compact) return;
+    const nowMs = this.context.platform.clock.monotonicMs();
+    if (nowMs - this.shelfClearedMs <= Math.min(settings.deleteRetentionMs / 2, 1000)) return;
+    this.shelf.clear();
+    this.shelfClearedMs = nowMs;
   }
 
   private review(): void {
