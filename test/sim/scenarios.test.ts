@@ -85,3 +85,19 @@ test('the library writes to a partition that was just added, through a node that
       offset: 0,
     });
   }));
+
+test('a page that was shared at the tail does not bring a deleted key back to a later reader', (t) =>
+  simulate({ nodes: 1 }, async (cluster) => {
+    const client = cluster.json(1);
+    const config = { 'cleanup.policy': 'compact', 'delete.retention.ms': '1000', 'segment.ms': '1000' };
+    await client.request('createTopic', { name: 'users', config });
+    await Promise.all([1, 2].map(() => cluster.json(1).subscribe({ topic: 'users' }).result));
+    await client.request('produce', { topic: 'users', records: [{ key: 'gone', value: 'old' }] });
+    await cluster.world.sleep(100);
+    const kept = { topic: 'users', records: [{ key: 'kept', value: 'new' }] };
+    const deletion = { topic: 'users', records: [{ key: 'gone', value: null }] };
+    await Promise.all([deletion, kept].map((write) => client.request('produce', write)));
+    await cluster.world.sleep(30_000);
+
+    t.deepEqual(await valuesAt(cluster, cluster.node(1), 'users'), ['new']);
+  }));

@@ -79,11 +79,12 @@ export class Majority {
     const { stage, random } = this;
     const groupId = partitionGroupId(topic, partition);
     const deadlineMs = stage.world.nowMs + BOUND_MS;
-    // A node that has just started serves no topic until it has heard from the controller.
-    while (!topic.doomed && this.owns(groupId) && this.owns('controller')) {
+    // A node that has just started serves no topic until it has heard from the controller, so each gets a turn.
+    for (let attempt = 0; !topic.doomed && this.owns(groupId) && this.owns('controller'); attempt++) {
       if (stage.world.nowMs > deadlineMs) throw new Violation('a healthy majority takes writes', groupId);
       const leader = stage.cluster.leaderNow(groupId);
-      const node = leader && random.chance(0.5) ? leader : random.pick(this.nodes);
+      const anyNode = leader && random.chance(0.5) ? leader : random.pick(this.nodes);
+      const node = this.nodes[attempt - 1] ?? anyNode;
       if (await Promise.race([writers.produceAt(node, topic, partition, random), stage.pause(3500)])) return;
       await stage.pause(POLL_MS);
     }

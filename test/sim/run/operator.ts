@@ -8,6 +8,7 @@ import type { TopicSetup } from './setup.ts';
 import type { LiveTopic, Stage } from './stage.ts';
 import type { Supervisor } from './supervisor.ts';
 
+const ORDER_TIMEOUT_MS = 3000;
 const MAX_NODES = 5;
 const MAX_PARTITIONS = 5;
 
@@ -152,14 +153,15 @@ export class Operator {
       const node = this.random.pick(running.length > 0 ? running : stage.members);
       const connection = stage.cluster.json(node, this.process);
       const answer = await connection
-        .request(op, { ...fields, timeoutMs: 3000 })
+        .request(op, { ...fields, timeoutMs: ORDER_TIMEOUT_MS })
         .catch((error) => stage.tolerate(error, topic, ...refusals));
       connection.close();
       const error = answer instanceof FlotillaError ? answer : undefined;
       stage.tell(op, { ...fields, node: node.id, error: error?.message });
       if (error === undefined) return answer;
       if (!error.retryable && error.code !== 'CLOSED') return undefined;
-      await stage.pause(200);
+      // A delete goes by name. One whose answer was lost must run out before the name is used again.
+      await stage.pause(op === 'deleteTopic' && error.code === 'CLOSED' ? ORDER_TIMEOUT_MS : 200);
     }
   }
 }
