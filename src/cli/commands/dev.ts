@@ -117,7 +117,7 @@ function greet(cluster: Cluster, { port, kafkaPort }: DevFlags): void {
   const flotilla = process.env.npm_command === undefined ? 'flotilla' : 'npx flotilla';
   const servers = port === DEFAULT_PORT ? '' : ` -s 127.0.0.1:${port}`;
   say(`
-Watch it at ${cluster.node(1).httpUrl}, and in another terminal try:
+Watch it at ${cluster.node(1).httpUrl}, and in another terminal, in this folder, try:
 
   ${flotilla} topic create orders -p 3${servers}
   ${flotilla} produce orders paid -k o-17${servers}
