@@ -1,5 +1,4 @@
-// protobufjs's own typings make every field of a nested message nullable, although decoding fills
-// in defaults. These say what `decode` really returns (`Name`) and `encode` takes (`NameInput`).
+// What each codec's `decode` returns (`Name`), with its defaults filled in, and `encode` takes (`NameInput`).
 import protobuf from 'protobufjs';
 
 const SCALARS = { string: 'string', bytes: 'Uint8Array', bool: 'boolean' };

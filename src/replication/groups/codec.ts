@@ -114,10 +114,11 @@ export function toMessage(tools: ByteTools, item: Item, body: Uint8Array): Messa
   }
 }
 
-/** In place, since a copy would lose the defaults that a decoded message has on its prototype. */
 function tagged<Kind extends string, Fields extends object>(
   kind: Kind,
   fields: Fields,
 ): Fields & { kind: Kind } {
-  return Object.assign(fields, { kind });
+  const message = fields as Fields & { kind: Kind };
+  message.kind = kind;
+  return message;
 }
