@@ -3,4 +3,4 @@
 // threads is too few to sync a round's files side by side.
 process.env.UV_THREADPOOL_SIZE ??= '16';
 
-import('../dist/cli/main.js');
+import('../dist/command/main.js');

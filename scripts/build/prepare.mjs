@@ -25,7 +25,7 @@ function install() {
 
 async function build() {
   const { generateProtobuf } = await import('./protobuf.mjs');
-  await generateProtobuf();
+  generateProtobuf();
   const inputs = [...filesUnder('src'), ...filesUnder('scripts/build'), join(root, 'tsconfig.json')];
   if (!process.argv.includes('--force') && !isOlderThan(stamp, inputs)) return;
 
@@ -37,6 +37,8 @@ async function build() {
   const { bundleBrowser } = await import('./browser.mjs');
   await bundleBrowser();
   if (!compiled) process.exit(1);
+  const { bundleCommand } = await import('./command.mjs');
+  await bundleCommand();
   writeFileSync(stamp, '');
 }
 

@@ -3,10 +3,9 @@ import { get as getPlain } from 'node:http';
 import { get as getSecure } from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
+import { COMMAND } from '../command-path.ts';
 import { freezeProcess } from './freeze.ts';
 
-const COMMAND = fileURLToPath(new URL('../../../bin/flotilla.cjs', import.meta.url));
 const KEPT_LOG_LINES = 1000;
 const QUOTED_LOG_LINES = 10;
 const POLL_MS = 25;
