@@ -16,6 +16,8 @@ export class Contents {
   lostState: LostState | undefined;
   /** The last durable round that changed anything. */
   changedRound = 0;
+  /** What this start has had to go through. */
+  readonly replayed = { journalBytes: 0, changes: 0 };
   readonly shelf: Shelf;
 
   constructor(shelf: Shelf) {
@@ -25,6 +27,8 @@ export class Contents {
   /** Takes a frame's steps again. Bulk appends whose bytes are in `fetched` are held like inline ones. */
   replay(frame: Frame, round: number, fetched?: ReadonlyMap<Append, Uint8Array>): void {
     let inline = frame.inline;
+    this.replayed.journalBytes += frame.bytes.length;
+    this.replayed.changes += frame.body.changes.length;
     for (const change of frame.body.changes) {
       if (change.kind === 'append') {
         const { append } = change;

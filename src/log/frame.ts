@@ -42,10 +42,14 @@ export class FrameCodec {
   }
 
   /** A frame that still needs its `stamp`. */
-  encode(body: FrameBodyInput, inline: readonly Entry[]): Uint8Array {
+  encode(
+    body: FrameBodyInput,
+    inline: readonly Entry[],
+    memory: Pick<ByteTools, 'allocate'> = this.tools,
+  ): Uint8Array {
     const changes = FrameBody.encode(body).finish();
     const inlineBytes = totalSizeBytes(inline);
-    const bytes = this.tools.allocate(this.padded(HEADER_BYTES + changes.length + inlineBytes));
+    const bytes = memory.allocate(this.padded(HEADER_BYTES + changes.length + inlineBytes));
     bytes.set(changes, HEADER_BYTES);
     let end = HEADER_BYTES + changes.length;
     for (const entry of inline) end = writeEntry(bytes, end, entry);

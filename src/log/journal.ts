@@ -99,8 +99,11 @@ export class Journal {
   /** A durable checkpoint starts in that file, so the ones before it may be overwritten. */
   async releaseBefore(number: number): Promise<void> {
     const { platform, layout, tuning } = this.shelf;
-    this.free.push(...this.chain.splice(0, this.chain.indexOf(number)));
-    const worthKeeping = Math.ceil(tuning.checkpointJournalBytes / tuning.journalFileBytes) + 1;
+    const freed = this.chain.splice(0, this.chain.indexOf(number));
+    this.free.push(...freed);
+    // Under a load that outruns the checkpoints, the next stretch will be as long as this one.
+    const usualCount = Math.ceil(tuning.checkpointJournalBytes / tuning.journalFileBytes);
+    const worthKeeping = Math.max(usualCount, freed.length) + 1;
     for (const surplus of this.free.splice(worthKeeping)) {
       this.syncedBytes.delete(surplus);
       await unlessMissing(platform.disk.unlink(layout.journalFile(surplus)));

@@ -4,6 +4,7 @@ import type { FrameCodec } from './frame.ts';
 import type { ChangeInput } from './generated/storage.js';
 import type { LogState } from './log-state.ts';
 import type { Mark } from './mark.ts';
+import type { Scratch } from './scratch.ts';
 import type { Segment } from './segment.ts';
 
 /** Entries that follow each other in one segment. Whether they travel inline is settled with the round. */
@@ -61,7 +62,7 @@ export class Round {
   }
 
   /** The frame: it refers to the entries of the `bulk` segments, and carries all others. */
-  encode(codec: FrameCodec, bulk: ReadonlyMap<Segment, number>): Uint8Array {
+  encode(codec: FrameCodec, bulk: ReadonlyMap<Segment, number>, scratch: Scratch): Uint8Array {
     const inline: Entry[] = [];
     const changes = this.changes.map((change): ChangeInput => {
       if (!(change instanceof Run)) return change;
@@ -76,6 +77,6 @@ export class Round {
       for (const entry of entries) inline.push(entry);
       return { log: log.id, append: { segment: segment.id, position, inlineBytes: totalSizeBytes(entries) } };
     });
-    return codec.encode({ changes }, inline);
+    return codec.encode({ changes }, inline, scratch);
   }
 }

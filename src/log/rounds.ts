@@ -11,6 +11,7 @@ import { halt, isShortage } from './files.ts';
 import type { Journal } from './journal.ts';
 import type { Identity } from './load.ts';
 import { Round } from './round.ts';
+import { Scratch } from './scratch.ts';
 import type { Segment, Shelf } from './segment.ts';
 import type { Space } from './space.ts';
 import { inLanes } from './tasks.ts';
@@ -38,6 +39,7 @@ export class Rounds {
   private abandoned = false;
   private readonly chores = new Map<string, Promise<void>>();
   private readonly removals = new Set<Promise<void>>();
+  private readonly scratch: Scratch;
   private readonly upkeep: Timer;
   private readonly checkpointer: Checkpointer;
   private readonly platform: BrokerPlatform;
@@ -58,12 +60,13 @@ export class Rounds {
     this.shelf = contents.shelf;
     this.journal = journal;
     this.space = space;
+    this.scratch = new Scratch(platform.bytes);
     this.checkpointer = new Checkpointer(platform, contents, identity, journal, space);
     this.upkeep = every(platform.clock, this.shelf.tuning.upkeepMs, () => this.tick());
     space.changed.on(() => this.announceRoom());
     this.shelf.paid.on(() => this.announceRoom());
-    // What was replayed counts for no limit, and a node that keeps crashing must not pile it up.
-    if ([...contents.logs.values()].some((log) => !log.encoded)) this.checkpointer.want();
+    // A node that keeps crashing must not pile up what it replays.
+    this.checkpointer.count(contents.replayed.journalBytes, 0, contents.replayed.changes);
     this.awaitIdle();
   }
 
@@ -153,7 +156,7 @@ export class Rounds {
     const { tuning } = this.shelf;
     const bulk = round.bulk(tuning.bulkBytes);
     const syncs = bulk.size > 0 ? await this.writeBulk(bulk) : [];
-    const frame = round.encode(this.journal.codec, bulk);
+    const frame = round.encode(this.journal.codec, bulk, this.scratch);
     await Promise.all([this.journal.append(frame), ...syncs]);
 
     let bulkBytes = 0;
@@ -227,7 +230,10 @@ export class Rounds {
     this.chore('look', () => this.space.look());
     this.chore('reserve', () => this.space.reserve());
     if (this.checkpointer.due) this.schedule();
-    if (!this.unproven) this.writeBehind(0);
+    if (!this.unproven) {
+      this.writeBehind(0);
+      this.scratch.release();
+    }
     this.ticked.emit();
   }
 

@@ -17,13 +17,18 @@ export function totalBytes(chunks: readonly Uint8Array[]): number {
   return sizeBytes;
 }
 
+/** Copies the chunks to the start of `target`. */
+export function gather(chunks: readonly Uint8Array[], target: Uint8Array): void {
+  let at = 0;
+  for (const chunk of chunks) {
+    target.set(chunk, at);
+    at += chunk.length;
+  }
+}
+
 /** Always a copy. */
 export function concatenate(chunks: readonly Uint8Array[]): Uint8Array<ArrayBuffer> {
   const whole = new Uint8Array(totalBytes(chunks));
-  let at = 0;
-  for (const chunk of chunks) {
-    whole.set(chunk, at);
-    at += chunk.length;
-  }
+  gather(chunks, whole);
   return whole;
 }

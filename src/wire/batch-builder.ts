@@ -38,14 +38,18 @@ export class BatchBuilder {
   count = 0;
   /** Before compression. */
   sizeBytes = BATCH_HEADER_BYTES;
+  /** All of its memory. */
+  bytes: Uint8Array;
   private readonly tools: BatchTools;
-  private bytes: Uint8Array;
+  private readonly memory: Pick<BatchTools, 'allocate'>;
   private baseTimestamp = 0;
   private maxTimestamp = MIN_TIMESTAMP;
 
-  constructor(tools: BatchTools, expectedBytes = 256) {
+  /** `memory` may give more than it is asked for. */
+  constructor(tools: BatchTools, expectedBytes = 256, memory: Pick<BatchTools, 'allocate'> = tools) {
     this.tools = tools;
-    this.bytes = tools.allocate(Math.max(BATCH_HEADER_BYTES, expectedBytes));
+    this.memory = memory;
+    this.bytes = memory.allocate(Math.max(BATCH_HEADER_BYTES, expectedBytes));
   }
 
   /**
@@ -106,7 +110,7 @@ export class BatchBuilder {
   }
 
   private grow(capacityBytes: number): void {
-    const grown = this.tools.allocate(capacityBytes);
+    const grown = this.memory.allocate(capacityBytes);
     grown.set(this.bytes.subarray(0, this.sizeBytes));
     this.bytes = grown;
   }

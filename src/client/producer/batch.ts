@@ -5,6 +5,7 @@ import { type BatchProducer, setBatchProducer } from '../../wire/batch.ts';
 import { BatchBuilder } from '../../wire/batch-builder.ts';
 import { unpackBatch } from '../../wire/batch-reader.ts';
 import type { FlotillaError } from '../../wire/errors.ts';
+import type { Spares } from './spares.ts';
 import type { AppendReceipt, Draft, Receipt, Write } from './write.ts';
 
 /** Records share a batch, and so a deadline, if theirs differ by at most this part of the timeout. */
@@ -29,6 +30,8 @@ export class Batch {
   stopWatchingSignal: Unsubscribe | undefined;
   private readonly partition: number;
   private readonly tools: ByteTools;
+  private readonly spares: Spares;
+  private memory: Uint8Array | undefined;
   private readonly written = deferred();
   private contents: BatchBuilder | Uint8Array | undefined;
   private atomic = false;
@@ -39,16 +42,18 @@ export class Batch {
 
   constructor(
     tools: ByteTools,
+    spares: Spares,
     partition: number,
     first: Pick<Write, 'deadlineMs' | 'signal' | 'expectedOffset'>,
     expectedBytes: number,
   ) {
     this.tools = tools;
+    this.spares = spares;
     this.partition = partition;
     this.deadlineMs = first.deadlineMs;
     this.signal = first.signal;
     this.expectedOffset = first.expectedOffset;
-    this.contents = new BatchBuilder(tools, expectedBytes);
+    this.contents = new BatchBuilder(tools, expectedBytes, spares);
   }
 
   get done(): Promise<void> {
@@ -94,11 +99,17 @@ export class Batch {
   number(producer: BatchProducer, gzip: boolean): void {
     this.open = false;
     this.numbered = true;
-    if (this.contents instanceof BatchBuilder) this.contents = this.contents.finish({ ...producer, gzip });
-    else setBatchProducer(this.bytes, producer, this.tools);
+    if (this.contents instanceof BatchBuilder) {
+      this.memory = this.contents.bytes;
+      this.contents = this.contents.finish({ ...producer, gzip });
+    } else {
+      setBatchProducer(this.bytes, producer, this.tools);
+    }
   }
 
   succeed(offset: number): void {
+    // A doubtful attempt may still wait in some socket's buffer.
+    if (this.memory && !this.doubtful) this.spares.keep(this.memory);
     this.settle();
     this.baseOffset = offset;
     this.written.resolve();
@@ -114,7 +125,7 @@ export class Batch {
   split(): readonly Batch[] {
     const records = unpackBatch(this.bytes, this.tools);
     const half = (drafts: Draft[]): Batch => {
-      const batch = new Batch(this.tools, this.partition, this, this.sizeBytes >> 1);
+      const batch = new Batch(this.tools, this.spares, this.partition, this, this.sizeBytes >> 1);
       for (const draft of drafts) batch.add(draft, Number.POSITIVE_INFINITY);
       batch.open = false;
       return batch;
@@ -137,6 +148,7 @@ export class Batch {
     this.open = false;
     this.settled = true;
     this.contents = undefined;
+    this.memory = undefined;
     this.stopWatchingSignal?.();
   }
 }

@@ -82,7 +82,13 @@ export class Layout {
   private startBatch(lane: Lane, drafts: Draft[], write: Write, usualBytes: number): Batch {
     const expectedBytes = Math.max(usualBytes, BATCH_HEADER_BYTES + estimateBytes(drafts));
     const { bytes } = this.sender.pool.platform;
-    const batch = new Batch(bytes, lane.partition, write, Math.min(expectedBytes, this.maxBatchBytes));
+    const batch = new Batch(
+      bytes,
+      this.sender.spares,
+      lane.partition,
+      write,
+      Math.min(expectedBytes, this.maxBatchBytes),
+    );
     if (!drafts.every((draft) => batch.add(draft, this.maxBatchBytes))) {
       const what = `${drafts.length === 1 ? 'a record' : 'an append'} of about ${estimateBytes(drafts)} bytes`;
       const limit = `max.message.bytes of topic "${this.destination.topic}" (${this.maxBatchBytes})`;

@@ -7,6 +7,7 @@ import type { Pool } from '../transport/pool.ts';
 import { MAX_TIMER_MS } from '../transport/scope.ts';
 import type { Batch } from './batch.ts';
 import type { Lane } from './lane.ts';
+import { Spares } from './spares.ts';
 
 /** With this many batches in flight the brokers have work enough, and fuller batches serve best. */
 const CROWDED_BATCHES = 32;
@@ -36,6 +37,7 @@ export class Sender {
   readonly clock: Clock;
   readonly gzip: boolean;
   readonly batchBytes: number;
+  readonly spares: Spares;
   /** In batches. The last record let in may take it past the limit. */
   bufferedBytes = 0;
   /** In backlogs. */
@@ -61,6 +63,7 @@ export class Sender {
     this.gzip = settings.gzip;
     this.batchBytes = settings.batchBytes;
     this.bufferBytes = settings.bufferBytes;
+    this.spares = new Spares(pool.platform.bytes, settings.bufferBytes);
     pool.changed.on((refusal) => this.unblock(refusal));
   }
 
@@ -186,6 +189,7 @@ export class Sender {
     const nowMs = this.clock.monotonicMs();
     let nextMs = Number.POSITIVE_INFINITY;
     for (const holder of [...this.busy, ...this.backlogs]) nextMs = Math.min(nextMs, holder.expire(nowMs));
+    if (this.busy.size === 0) this.spares.clear();
     this.alarm?.cancel();
     this.alarmAtMs = Number.POSITIVE_INFINITY;
     this.watchDeadline(Math.max(nextMs, nowMs + SWEEP_GAP_MS));

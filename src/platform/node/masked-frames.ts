@@ -2,6 +2,7 @@
 // take two new buffers, and collecting those costs a busy producer more than anything else it does.
 import type { Socket } from 'node:net';
 import * as ws from 'ws';
+import { gather } from '../bytes.ts';
 import { writeTogether } from './network.ts';
 
 const MAX_SPARE_BYTES = 8 * 1024 * 1024;
@@ -25,11 +26,7 @@ export class MaskedFrames {
     this.spareBytes -= spare?.length ?? 0;
     const buffer =
       spare !== undefined && spare.length >= sizeBytes ? spare : Buffer.allocUnsafeSlow(sizeBytes);
-    let position = 0;
-    for (const chunk of chunks) {
-      buffer.set(chunk, position);
-      position += chunk.length;
-    }
+    gather(chunks, buffer);
     writeTogether(this.transport, Sender.frame(buffer.subarray(0, sizeBytes), IN_PLACE), () => {
       if (this.spareBytes + buffer.length <= MAX_SPARE_BYTES) {
         this.spares.push(buffer);
