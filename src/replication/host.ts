@@ -140,7 +140,7 @@ class NodeHost implements Host {
   stop(): void {
     const { scheduler, mesh, post, sender, receiver, groups } = this.node;
     if (scheduler.stopped) return;
-    post.flush();
+    post.flushAll();
     scheduler.stop();
     mesh.stop();
     sender.stop();
@@ -295,13 +295,10 @@ class NodeHost implements Host {
     this.audit();
   }
 
-  /** Gets through all groups once in `auditMs`. */
   private audit(): void {
     const { groups, tuning } = this.node;
-    this.auditsDue = Math.min(
-      tuning.groupsPerTurn,
-      this.auditsDue + (groups.size * tuning.pingMs) / tuning.auditMs,
-    );
+    this.auditsDue +=
+      tuning.pingMs * Math.min(groups.size / tuning.auditMs, tuning.maxAuditsPerSecond / 1000);
     for (; this.auditsDue >= 1; this.auditsDue--) {
       this.auditing ??= groups.values();
       const next = this.auditing.next();

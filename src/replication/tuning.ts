@@ -23,14 +23,19 @@ export interface HostTuning extends RaftOptions {
   readonly maxDataFrameBytes: number;
   /** A frame of this size leaves at once, without waiting for the end of the turn. */
   readonly frameBytes: number;
+  /** The longest that news of a commit waits for a frame to ride on. */
+  readonly newsMs: number;
   /** A link with more than this unsent is reset. */
   readonly maxLinkBufferBytes: number;
 
   readonly tickMs: number;
+  /** With more groups awake than this, ticks slow down in proportion, as answers do. */
+  readonly groupsPerTick: number;
   /** How many groups get a share of background work before sockets and timers run again. */
   readonly groupsPerTurn: number;
-  /** Each group is audited once in this time. */
+  /** Each group is audited once in this time, as far as the rate allows. */
   readonly auditMs: number;
+  readonly maxAuditsPerSecond: number;
   /** Messages kept for replicas that may be about to be created here. */
   readonly maxEarlyMessages: number;
   /** How long `confirm` waits for this replica to catch up with the leader's answer. */
@@ -82,11 +87,14 @@ export const DEFAULT_HOST_TUNING: HostTuning = {
   maxControlFrameBytes: 64 * KIB,
   maxDataFrameBytes: 80 * MIB,
   frameBytes: 256 * KIB,
+  newsMs: 5,
   maxLinkBufferBytes: 512 * MIB,
 
   tickMs: 100,
+  groupsPerTick: 400,
   groupsPerTurn: 512,
   auditMs: 120_000,
+  maxAuditsPerSecond: 10,
   maxEarlyMessages: 20_000,
   confirmMs: 3000,
   hungMs: 3000,

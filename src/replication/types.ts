@@ -47,6 +47,8 @@ export interface Placement extends Membership {
   readonly nextReplicaId: ReplicaId;
   /** The leader hands over to the first of these that is alive, in sync and a voter, unless that is itself. */
   readonly preferredLeaders: readonly NodeId[];
+  /** Who stands first when there is no leader, the same on every node. `preferredLeaders`, if absent. */
+  readonly succession?: readonly NodeId[];
 }
 
 export interface Replica {

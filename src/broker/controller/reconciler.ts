@@ -55,12 +55,14 @@ export class Reconciler {
     if (plan === undefined) return;
     replica ??= this.create(plan);
     const { version, nextReplicaId, voters, learners } = plan;
+    const succession = nodesOf(voters).filter((nodeId) => this.mayLead(nodeId));
     replica?.place({
       version,
       nextReplicaId,
       voters,
       learners,
-      preferredLeaders: this.preferredLeaders(plan),
+      preferredLeaders: this.preferredLeaders(plan, succession),
+      succession,
     });
   }
 
@@ -110,9 +112,8 @@ export class Reconciler {
   }
 
   /** A leader that is fit to lead gives way to the planned one alone, so a failover is one change of leader. */
-  private preferredLeaders(plan: Plan): NodeId[] {
+  private preferredLeaders(plan: Plan, candidates: NodeId[]): NodeId[] {
     const self = this.host.nodeId;
-    const candidates = nodesOf(plan.voters).filter((nodeId) => this.mayLead(nodeId));
     if (!candidates.includes(self)) return candidates;
     const balanced = this.catalog.state.settings.balanceLeaders && plan.groupId !== ROOT_GROUP;
     const [first] = candidates;

@@ -17,6 +17,8 @@ import type { Change } from './state/records.ts';
 
 /** A round looks at every group, so rounds are spaced out as the groups grow in number. */
 const GROUPS_PER_DELAY_MS = 40;
+/** Leaders change in storms, when their node has better things to do. */
+const GROUPS_PER_GOSSIP_DELAY_MS = 5;
 const RELEASES_PER_CALL = 1000;
 
 export class Steward {
@@ -32,15 +34,16 @@ export class Steward {
     const { retryMs, upkeepDelayMs } = decider.situation.tuning;
     this.upkeep = new Chore(platform.clock, retryMs, () => this.keepUp());
     this.releases = new Chore(platform.clock, retryMs, () => this.release());
-    const wake = (): void => {
+    const wake = (groupsPerDelayMs: number): void => {
       if (!decider.leading) return;
-      const delayMs = upkeepDelayMs + Math.floor(machine.state.plans.size / GROUPS_PER_DELAY_MS);
+      const delayMs = upkeepDelayMs + Math.floor(machine.state.plans.size / groupsPerDelayMs);
       this.upkeep.request(delayMs);
       this.releases.request(delayMs);
     };
-    for (const source of [machine.changed, machine.leaderChanged, host.peerChanged, host.leadershipChanged]) {
-      source.on(wake);
+    for (const source of [machine.changed, machine.leaderChanged, host.peerChanged]) {
+      source.on(() => wake(GROUPS_PER_DELAY_MS));
     }
+    host.leadershipChanged.on(() => wake(GROUPS_PER_GOSSIP_DELAY_MS));
   }
 
   stop(): void {

@@ -25,7 +25,8 @@ export class GroupEnvironment implements Environment {
   }
 
   preferredLeaders(): readonly NodeId[] {
-    return this.group.placement?.preferredLeaders ?? NO_NODES;
+    const { placement } = this.group;
+    return placement?.succession ?? placement?.preferredLeaders ?? NO_NODES;
   }
 
   admits(type: EntryType, sizeBytes: number): boolean {
@@ -66,9 +67,11 @@ export class GroupEnvironment implements Environment {
   send(nodeId: NodeId, message: Message): void {
     const { node, groupId } = this.group;
     if (message.kind === 'append') {
-      const body =
-        message.entries.length > 0 ? encodeEntries(node.platform.bytes, message.entries) : undefined;
-      node.post.send(nodeId, { groupId, append: message }, body);
+      const item = { groupId, bodyBytes: 0, append: message };
+      if (message.entries.length > 0)
+        node.post.send(nodeId, item, encodeEntries(node.platform.bytes, message.entries));
+      else if (message.urgent) node.post.send(nodeId, item);
+      else node.post.sendNews(nodeId, item);
     } else if (message.kind === 'appended') {
       node.post.send(nodeId, { groupId, appended: message });
     } else {

@@ -1,3 +1,4 @@
+import type { Timer } from '../../platform/clock.ts';
 import { FrameError, parsed, totalBytes } from '../links/framing.ts';
 import type { Session } from '../links/session.ts';
 import type { NodeId } from '../types.ts';
@@ -12,6 +13,8 @@ interface Outbox {
   readonly items: ItemInput[];
   readonly body: Uint8Array[];
   sizeBytes: number;
+  /** It leaves at the end of this turn. */
+  due: boolean;
 }
 
 /** Gathers what one turn has to say to each peer, from all groups, into one frame. */
@@ -19,6 +22,9 @@ export class Post {
   private readonly node: Node;
   /** By session, so that nothing crosses over into a later one. */
   private readonly outboxes = new Map<Session, Outbox>();
+  private newsTimer: Timer | undefined;
+  private holdingNews = false;
+  private hadNews = false;
 
   constructor(node: Node) {
     this.node = node;
@@ -26,12 +32,54 @@ export class Post {
 
   /** False, and not sent, unless the node is alive and in this cluster. */
   send(nodeId: NodeId, item: ItemInput, body?: readonly Uint8Array[]): boolean {
+    return this.add(nodeId, item, body, true);
+  }
+
+  /**
+   * For news that nobody's answer waits for. After a quiet spell it leaves at once. While there is more
+   * of it, it rides on the next frame, or leaves after `newsMs`: waking a peer costs as much as a write.
+   */
+  sendNews(nodeId: NodeId, item: ItemInput): void {
+    this.add(nodeId, item, undefined, !this.holdingNews);
+    this.hadNews ||= this.holdingNews;
+    if (!this.newsTimer) this.awaitNews();
+  }
+
+  /** Sends what is due. */
+  flush(): void {
+    for (const [session, outbox] of this.outboxes) if (outbox.due) this.dispatch(session, outbox);
+    this.holdingNews = this.newsTimer !== undefined;
+  }
+
+  flushAll(): void {
+    for (const [session, outbox] of this.outboxes) this.dispatch(session, outbox);
+  }
+
+  private awaitNews(): void {
+    this.hadNews = false;
+    this.newsTimer = this.node.scheduler.after(this.node.tuning.newsMs, () => {
+      this.flushAll();
+      this.newsTimer = undefined;
+      this.holdingNews = this.hadNews;
+      if (this.hadNews) this.awaitNews();
+    });
+  }
+
+  private add(
+    nodeId: NodeId,
+    item: ItemInput,
+    body: readonly Uint8Array[] | undefined,
+    due: boolean,
+  ): boolean {
     const session = this.node.memberLink(nodeId)?.session;
     if (!session) return false;
     let outbox = this.outboxes.get(session);
     if (!outbox) {
-      outbox = { items: [], body: [], sizeBytes: 0 };
+      outbox = { items: [], body: [], sizeBytes: 0, due: false };
       this.outboxes.set(session, outbox);
+    }
+    if (due && !outbox.due) {
+      outbox.due = true;
       this.node.scheduler.requestTurn();
     }
     outbox.items.push(item);
@@ -43,10 +91,6 @@ export class Post {
     }
     if (outbox.sizeBytes >= this.node.tuning.frameBytes) this.dispatch(session, outbox);
     return true;
-  }
-
-  flush(): void {
-    for (const [session, outbox] of this.outboxes) this.dispatch(session, outbox);
   }
 
   private dispatch(session: Session, { items, body }: Outbox): void {

@@ -2,6 +2,8 @@ import type { Clock, Timer } from '../../platform/clock.ts';
 import { Queue } from '../../platform/queue.ts';
 import type { HostTuning } from '../tuning.ts';
 
+const MAX_TICK_STRETCH = 5;
+
 export interface Scheduled {
   /** Does what has gathered since `Scheduler.visit`. */
   work(): void;
@@ -105,7 +107,9 @@ export class Scheduler {
   private scheduleTick(): void {
     if (this.ticking || this.awake.size === 0) return;
     this.ticking = true;
-    this.after(this.tuning.tickMs, () => {
+    const { tickMs, groupsPerTick } = this.tuning;
+    const stretch = Math.min(MAX_TICK_STRETCH, Math.max(1, this.awake.size / groupsPerTick));
+    this.after(Math.round(tickMs * stretch), () => {
       const tick = (group: Scheduled): void => {
         if (!group.tick()) this.awake.delete(group);
       };
