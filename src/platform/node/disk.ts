@@ -1,6 +1,7 @@
 import * as callbacks from 'node:fs';
 import { mkdir, readdir, rename, rmdir, statfs, unlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
+import { totalBytes } from '../bytes.ts';
 import type { Disk, DiskFile } from '../disk.ts';
 import { lockDirectory } from './directory-lock.ts';
 
@@ -15,9 +16,14 @@ const ftruncate = promisify(callbacks.ftruncate);
 const fstat = promisify(callbacks.fstat);
 
 const OPEN_FLAGS = { read: 'r', write: 'r+', create: 'w+' } as const;
+const PAGE_BYTES = 4096;
+const QUICK_BYTES = 128 * 1024;
+const SLOW_MS = 10;
+const SLOW_SPELL_MS = 2000;
 
 class NodeFile implements DiskFile {
   private descriptor: number | undefined;
+  private slowUntilMs = 0;
   private readonly running = new Set<Promise<unknown>>();
 
   constructor(descriptor: number) {
@@ -25,7 +31,11 @@ class NodeFile implements DiskFile {
   }
 
   write(chunks: readonly Uint8Array[], position: number): Promise<number> {
-    return this.use(async (descriptor) => (await writev(descriptor, chunks, position)).bytesWritten);
+    return this.use(async (descriptor) =>
+      this.isQuick(chunks, position)
+        ? this.writeAtOnce(descriptor, chunks, position)
+        : (await writev(descriptor, chunks, position)).bytesWritten,
+    );
   }
 
   read(target: Uint8Array, position: number): Promise<number> {
@@ -65,6 +75,23 @@ class NodeFile implements DiskFile {
     // The system gives the number to the next file opened: a call still queued would land in that.
     await Promise.allSettled(this.running);
     await close(descriptor);
+  }
+
+  /** A few whole pages are only copied to the cache, which is over sooner than waking a thread. */
+  private isQuick(chunks: readonly Uint8Array[], position: number): boolean {
+    const sizeBytes = totalBytes(chunks);
+    const whole = position % PAGE_BYTES === 0 && sizeBytes % PAGE_BYTES === 0;
+    return (
+      whole && sizeBytes <= QUICK_BYTES && this.running.size === 0 && performance.now() >= this.slowUntilMs
+    );
+  }
+
+  private writeAtOnce(descriptor: number, chunks: readonly Uint8Array[], position: number): number {
+    const startMs = performance.now();
+    const count = callbacks.writevSync(descriptor, chunks, position);
+    // The system is holding writers back, and that must not be the event loop.
+    if (performance.now() - startMs > SLOW_MS) this.slowUntilMs = startMs + SLOW_SPELL_MS;
+    return count;
   }
 
   private use<Value>(call: (descriptor: number) => Promise<Value>): Promise<Value> {
