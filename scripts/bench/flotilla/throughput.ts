@@ -81,6 +81,8 @@ export const steady = onRig(async (rig) => {
 export const replay = onRig(async (rig) => {
   await rig.createTopic(REPLAY.partitions);
   const { written } = await rig.fill(REPLAY, scaled(REPLAY.records, rig.settings));
+  // As for Kafka, a first pass gets the read path compiled.
+  await readTopic(rig.client, TOPIC);
   const before = rig.usage();
   const startMs = performance.now();
   const read = await readTopic(rig.client, TOPIC);
