@@ -219,3 +219,15 @@ test('close flushes what was called for, and refuses what comes after', (t) =>
     t.like(await refusal(client.topics.list()), { code: 'CLOSED' });
     t.deepEqual(await stored(await cluster.connect()), numbered(50));
   }));
+
+test('batches that use the memory of earlier ones hold only their own records', (t) =>
+  story({ ...ONE_NODE, client: { batchBytes: 40_000 } }, async ({ client }) => {
+    const values = numbered(300).map((number, at) => number.padEnd(1 + ((at * 977) % 9000), `${at % 10}`));
+    const writes: Promise<Receipt>[] = [];
+    for (const [at, value] of values.entries()) {
+      writes.push(client.produce('t', { value }));
+      await writes[at - 40];
+    }
+    await Promise.all(writes);
+    t.deepEqual(await stored(client), values);
+  }));

@@ -1,6 +1,5 @@
 import test from 'ava';
 import { DamageError } from '../../src/log/errors.ts';
-import { DEFAULT_TUNING } from '../../src/log/tuning.ts';
 import type { Damage, ReplicaLog } from '../../src/log/types.ts';
 import type { Entry } from '../../src/raft/types.ts';
 import {
@@ -15,6 +14,7 @@ import {
   withNode,
   write,
 } from './fixture.ts';
+import { TINY_TUNING } from './tiny-tuning.ts';
 
 const NO_SCRUB = { scrubBytesPerSecond: 0 };
 
@@ -121,7 +121,7 @@ for (const harm of ['a missing file', 'a flipped bit in a length']) {
       const written = await stopWithEntries(node);
       // The checkpoint that wrote the index files still carries their marks, and the next one does not.
       await node.start();
-      await node.world.sleep(2 * DEFAULT_TUNING.checkpointMs);
+      await node.world.sleep(2 * TINY_TUNING.checkpointMs);
       await node.store.close();
       const path = node.file(/index$/);
       const sound = node.disk.readFile(path);

@@ -239,3 +239,16 @@ test('a folder in use is refused', async (t) => {
     code: 'DATA_FOLDER_IN_USE',
   });
 });
+
+test('what a start replays counts toward the next checkpoint, so crashes cannot pile it up', (t) =>
+  withNode({ ...NO_CHECKPOINTS, checkpointEntries: 25 }, async (node) => {
+    const checkpointsAfterLife: number[] = [];
+    for (let life = 0; life < 3; life++) {
+      await fill(node.log(), 10);
+      await node.world.sleep(100);
+      checkpointsAfterLife.push(node.machine.counts.checkpoints ?? 0);
+      node.machine.crash();
+      await node.start();
+    }
+    t.deepEqual(checkpointsAfterLife, [0, 0, 1]);
+  }));

@@ -253,3 +253,25 @@ test('leadership returns to the preferred node once it is back in sync', async (
 
   t.like((await fleet.leader('g', [1], 3000)).replica('g'), { term: 3 });
 });
+
+test('groups whose ticks have slowed down still elect when their successor is gone too', async (t) => {
+  const fleet = await Fleet.start({ size: 5, tuning: { groupsPerTick: 1 } });
+  const groupIds = numbered(12, 'g');
+  for (const groupId of groupIds) await fleet.createGroup(groupId);
+
+  fleet.machine(1).crash();
+  fleet.machine(2).losePower();
+
+  for (const groupId of groupIds) t.true((await fleet.leader(groupId, [3, 4, 5], 30_000)).id > 2);
+});
+
+test('followers hear of the last of a quick run of commits well before a tick', async (t) => {
+  const fleet = await sleepingGroup();
+  const values = numbered(20, 'v');
+  for (const value of values) await fleet.commit('g', [value]);
+
+  await fleet.world.sleep(30);
+
+  const applied = [1, 2, 3].map((id) => fleet.node(id).replica('g').appliedIndex);
+  t.deepEqual(applied, Array(3).fill(fleet.node(1).replica('g').log.last.index));
+});

@@ -22,3 +22,23 @@ test('a client with only JSON writes and reads through any node, across a power 
       );
     }
   }));
+
+test("the survivors share a dead broker's leaderships, with one election for each", (t) =>
+  simulate({ nodes: 3 }, async (cluster) => {
+    await cluster.json(1).request('createTopic', { name: 'orders', partitions: 36 });
+    await cluster.settle();
+    const groups = Array.from({ length: 36 }, (_, partition) => cluster.groupOf('orders', partition));
+    const victim = cluster.node(3);
+    const orphans = groups.filter((groupId) => cluster.leaderNow(groupId) === victim);
+    const electionsBefore = cluster.count('elections');
+
+    victim.crash();
+    const heirs = await Promise.all(orphans.map((groupId) => cluster.leader(groupId)));
+
+    t.deepEqual(
+      cluster.others(victim).map((node) => heirs.filter((heir) => heir === node).length),
+      [6, 6],
+    );
+    // The controller and the coordinator have five groups between them.
+    t.true(cluster.count('elections') - electionsBefore <= orphans.length + 5);
+  }));
