@@ -71,9 +71,23 @@ test('subscriptions that go through few stored bytes in a long time get a turn e
       clock.spend(name, name < 'a' ? 100 : 0);
       return 100;
     };
-    scheduler.wake({ step });
+    scheduler.wake({ owner: {}, step });
   }
   t.is(clock.runOut(), '|A|B|cd');
+});
+
+test("a connection's many slow subscriptions put another connection only one step behind", (t) => {
+  const clock = new WorkClock();
+  const scheduler = new Scheduler(clock);
+  const [greedy, modest] = [{}, {}];
+  for (const name of 'ABCd') {
+    const step = (): number => {
+      clock.spend(name, name < 'a' ? 100 : 0);
+      return 100;
+    };
+    scheduler.wake({ owner: name < 'a' ? greedy : modest, step });
+  }
+  t.is(clock.runOut(), '|A|dB|C');
 });
 
 test('a filter stops partway through a page that expands too far, and says where to go on', (t) => {

@@ -16,6 +16,8 @@ import type { Watch } from './views.ts';
 const PLAIN_PAGE_SHARE = 4;
 
 export interface FeedOutput {
+  /** The same for all the subscriptions of one connection. */
+  readonly owner: object;
   readonly congested: boolean;
   /** Asked for each page, since a new token may see other keys. */
   recordTest(): RecordTest | undefined;
@@ -69,6 +71,10 @@ export class Feed implements Task {
     this.ends = ends;
     this.output = output;
     this.creditBytes = request.creditBytes ?? Number.POSITIVE_INFINITY;
+  }
+
+  get owner(): object {
+    return this.output.owner;
   }
 
   add(partition: number, offset: number, confirmedEnd?: number): void {

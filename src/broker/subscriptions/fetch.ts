@@ -41,7 +41,7 @@ export async function fetchPage(reading: Reading, request: FetchRequest, call: C
     );
     const page = await readPatiently(() => view.read(offset, Number.POSITIVE_INFINITY, maxBytes), deadline);
     const pins = (): readonly KeyPin[] | undefined => call.session.principal.pins(topic.name, 'read');
-    if (!request.packed || pins() !== undefined) await turnToExpand(reading, page);
+    if (!request.packed || pins() !== undefined) await turnToExpand(reading, call.session, page);
     const test = recordTest(undefined, pins());
     return filterPage({ ...page, end: Math.max(page.end, view.end) }, test, platform.bytes);
   } finally {
@@ -50,13 +50,13 @@ export async function fetchPage(reading: Reading, request: FetchRequest, call: C
 }
 
 /** One write can end thousands of waiting fetches, which must not all expand it in one turn. */
-async function turnToExpand({ scheduler }: Reading, page: Page): Promise<void> {
+async function turnToExpand({ scheduler }: Reading, owner: object, page: Page): Promise<void> {
   if (page.batches.every((batch) => compressionOf(batch) === 'none')) return;
   await new Promise<void>((resolve) => {
     const step = (): number => {
       resolve();
       return pageBytes(page) * ASSUMED_EXPANSION;
     };
-    scheduler.wake({ step });
+    scheduler.wake({ owner, step });
   });
 }

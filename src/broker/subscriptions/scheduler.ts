@@ -7,14 +7,19 @@ const TURN_MS = 10;
 const STEP_BYTES = 4_096;
 
 export interface Task {
+  /** Stands for the connection. */
+  readonly owner: object;
   /** Does one piece of work, and returns how many bytes it went through. */
   step(): number;
 }
 
-/** Gives subscriptions a page each in turn, and yields often, so that no scan starves anything. */
+/**
+ * Gives connections a page each in turn, and yields often, so that no scan starves anything. A
+ * connection's tasks share its turns: else a thousand of them would be a thousand steps ahead of others.
+ */
 export class Scheduler {
   private readonly clock: Clock;
-  private readonly ready = new Set<Task>();
+  private readonly ready = new Map<object, Set<Task>>();
   private scheduled = false;
 
   constructor(clock: Clock) {
@@ -22,7 +27,9 @@ export class Scheduler {
   }
 
   wake(task: Task): void {
-    this.ready.add(task);
+    const line = this.ready.get(task.owner);
+    if (line) line.add(task);
+    else this.ready.set(task.owner, new Set([task]));
     if (this.scheduled) return;
     this.scheduled = true;
     this.clock.defer(() => this.run());
@@ -31,8 +38,11 @@ export class Scheduler {
   private run(): void {
     let budgetBytes = BYTES_PER_TURN;
     const endMs = this.clock.monotonicMs() + TURN_MS;
-    for (const task of this.ready) {
-      this.ready.delete(task);
+    for (const [owner, line] of this.ready) {
+      const task = line.values().next().value as Task;
+      line.delete(task);
+      this.ready.delete(owner);
+      if (line.size > 0) this.ready.set(owner, line);
       budgetBytes -= Math.max(task.step(), STEP_BYTES);
       if (budgetBytes <= 0 || this.clock.monotonicMs() >= endMs) break;
     }

@@ -130,6 +130,7 @@ export class Subscriptions {
 
   private outputFor(request: Request<'subscribe'>, sink: EventSink): FeedOutput {
     return {
+      owner: sink,
       get congested(): boolean {
         return sink.congested;
       },
