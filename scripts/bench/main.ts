@@ -10,7 +10,7 @@ import { natsAsShipped, natsSynced } from './nats/index.ts';
 import { describeMachine, formatNumber, formatReport } from './report.ts';
 import { Results } from './results.ts';
 import { type Figures, type Settings, type System, WORKLOADS, type WorkloadName } from './system.ts';
-import { CEILING, judge } from './targets.ts';
+import { CEILING, isJudged, judge } from './targets.ts';
 
 const SYSTEMS: readonly System[] = [flotilla, kafkaAsShipped, kafkaSynced, natsAsShipped, natsSynced];
 const FULL = { seconds: 20, warmUp: 10, runs: 3, scale: 1 };
@@ -20,6 +20,7 @@ interface Flags extends Partial<typeof FULL> {
   readonly workloads?: WorkloadName[];
   readonly systems?: string[];
   readonly quick?: boolean;
+  readonly targetsOnly?: boolean;
   readonly json?: string;
   readonly chart?: string;
   readonly profile?: string;
@@ -33,6 +34,7 @@ const flags = new Command('npm run bench --')
   .option('--warm-up <seconds>', `time before that (default: ${FULL.warmUp})`, positive)
   .option('--runs <count>', `of each workload on each system (default: ${FULL.runs})`, positive)
   .option('--scale <share>', 'of the full data, partitions and subscribers (default: 1)', positive)
+  .option('--targets-only', 'leave out the runs that no target needs')
   .option('--quick', 'short and small, to see that everything works')
   .option('--json <path>', 'write every figure to this file')
   .option('--chart <path>', 'draw the comparison in this SVG file')
@@ -77,6 +79,7 @@ for (let run = 0; run < runs; run++) {
     }
     for (const { name, workloads } of installed) {
       const runWorkload = workloads[workload];
+      if (flags.targetsOnly && !isJudged(workload, name)) continue;
       if (runWorkload) await measure(workload, name, () => runWorkload(settings));
     }
   }

@@ -62,6 +62,13 @@ const TARGETS: readonly Target[] = [
   { workload: 'rebalance', figure: 'leaveSeconds', must: '<=', limit: 1 },
 ];
 
+/** Whether a target asks for a figure of that system on that workload. */
+export function isJudged(workload: WorkloadName, system: string): boolean {
+  return TARGETS.some(
+    (target) => target.workload === workload && (system === 'flotilla' || target.over?.[1] === system),
+  );
+}
+
 /** The targets whose figures this run has. */
 export function judge(results: Results): Judgement[] {
   return TARGETS.flatMap(({ workload, figure, over, must, limit: asked }) => {

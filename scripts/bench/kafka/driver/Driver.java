@@ -88,7 +88,8 @@ public final class Driver {
     long intervalNanos = 1_000_000_000L / job.number("recordsPerSecond");
     long warmUp = job.nanos("warmUpSeconds") / intervalNanos;
     long total = warmUp + job.nanos("seconds") / intervalNanos;
-    try (KafkaProducer<byte[], byte[]> producer = topic.producer(true)) {
+    // With no linger, a request for every few records would swamp the brokers.
+    try (KafkaProducer<byte[], byte[]> producer = topic.producer(false)) {
       job.cue("begin");
       long startNanos = System.nanoTime();
       CompletableFuture<Long> reading =
