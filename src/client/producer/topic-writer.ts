@@ -15,6 +15,7 @@ const REFRESH_MS = 2000;
 const STALE_MS = 10_000;
 const MAX_WAITING_BYTES = 1024 ** 3;
 const WAITER_OVERHEAD_BYTES = 400;
+const KEPT_LAYOUTS = 4;
 const GONE_CODES = new Set(['TOPIC_DELETED', 'TOPIC_NOT_FOUND']);
 
 interface Waiter {
@@ -32,7 +33,10 @@ export class TopicWriter implements Backlog {
   private readonly sender: Sender;
   private readonly topic: string;
   private readonly waiters = new Queue<Waiter>();
-  /** By topic id. Sequence numbers must outlive a lagging node's word that the id is another. */
+  /**
+   * By topic id, the latest last. Order and sequence numbers must outlive a lagging node's word that
+   * the id is another, and one partition's word that it is deleted while others still take writes.
+   */
   private readonly layouts = new Map<string, Layout>();
   private layout: Layout | undefined;
   private locatedAtMs = Number.NEGATIVE_INFINITY;
@@ -207,11 +211,12 @@ export class TopicWriter implements Backlog {
         outdated: (error) => {
           const gone = GONE_CODES.has(error.code);
           if (this.layout === layout && (gone || restsOnMetadata(error))) this.invalidate();
-          if (error.code === 'TOPIC_DELETED') this.layouts.delete(topicId);
         },
       });
     layout.update(location);
+    this.layouts.delete(topicId);
     this.layouts.set(topicId, layout);
+    for (const id of [...this.layouts.keys()].slice(0, -KEPT_LAYOUTS)) this.layouts.delete(id);
     this.layout = layout;
     this.locatedAtMs = this.sender.clock.monotonicMs();
     this.sender.pool.learn(location.brokers);
