@@ -231,3 +231,12 @@ test('batches that use the memory of earlier ones hold only their own records', 
     await Promise.all(writes);
     t.deepEqual(await stored(client), values);
   }));
+
+test("one partition's deletion does not restart the sequence of another that still takes writes", (t) =>
+  story({ ...ONE_NODE, topic: { partitions: 2 } }, async ({ client, cluster, leader }) => {
+    const write = (partition: number) => client.produce('t', { value: 'same', timestamp: 5 }, { partition });
+    await write(1);
+    await leader.broker.partitions.get(cluster.groupOf('t', 0)).command({ seal: true });
+    t.like(await refusal(write(0)), { code: 'TOPIC_DELETED' });
+    t.deepEqual(await write(1), { partition: 1, offset: 1 });
+  }));
