@@ -22,7 +22,7 @@ export interface ByteSocket {
   readonly remoteAddress: string;
   /** The other side showed a certificate signed by the configured authority. */
   readonly certified: boolean;
-  /** Written, but not yet taken by the operating system. */
+  /** The memory held by what is written, but not yet taken by the operating system. */
   readonly bufferedBytes: number;
   /** Call once, in the turn that yields the socket. */
   listen(events: ByteSocketEvents): void;

@@ -8,6 +8,8 @@ type Kind = 'signIn' | 'write' | 'query' | 'waitingFetch';
 const SMALL_REPLIES: readonly Op[] = ['produce', 'credit', 'commit', 'release', 'ping', 'unsubscribe'];
 /** What a running request holds besides its own bytes: promises, timers, a place in queues. */
 const OVERHEAD_BYTES = 2048;
+/** A plain record or a header, once decoded. It may have taken three bytes in the frame. */
+const DECODED_ITEM_BYTES = 256;
 /** Up to this size a `subscribe` is not counted, so that large ones cannot shut ordinary ones out. */
 const ORDINARY_SUBSCRIBE_BYTES = 1024;
 
@@ -20,6 +22,11 @@ function kindOf(request: Request): Kind {
   if (SMALL_REPLIES.includes(request.op)) return 'write';
   if (request.op === 'auth') return 'signIn';
   return request.op === 'fetch' && request.waitMs ? 'waitingFetch' : 'query';
+}
+
+function decodedBytes(request: Request): number {
+  if (request.op !== 'produce' || request.records === undefined) return 0;
+  return request.records.reduce((sum, { headers }) => sum + (1 + headers.length) * DECODED_ITEM_BYTES, 0);
 }
 
 /** One connection's requests that have started and have no answer yet, and its live subscriptions. */
@@ -87,7 +94,7 @@ export class Running {
       this.keptBytes.set(request.id, frameBytes);
       this.node.subscribeBytes += frameBytes;
     }
-    const sizeBytes = frameBytes + OVERHEAD_BYTES;
+    const sizeBytes = frameBytes + decodedBytes(request) + OVERHEAD_BYTES;
     this.requests.set(request.id, { kind, sizeBytes });
     this.counts[kind]++;
     this.charge(sizeBytes);

@@ -3,7 +3,7 @@
 import type { Socket } from 'node:net';
 import * as ws from 'ws';
 import { gather } from '../bytes.ts';
-import { writeTogether } from './network.ts';
+import { Writes } from './writes.ts';
 
 const MAX_SPARE_BYTES = 8 * 1024 * 1024;
 const IN_PLACE = { fin: true, opcode: 2, mask: true, readOnly: false, rsv1: false };
@@ -13,12 +13,12 @@ const { Sender } = ws as unknown as { Sender: { frame(data: Buffer, options: typ
 
 /** Writes large binary frames beside a ws client, from buffers that are used again. */
 export class MaskedFrames {
-  private readonly transport: Socket;
+  private readonly writes: Writes;
   private readonly spares: Buffer[] = [];
   private spareBytes = 0;
 
   constructor(transport: Socket) {
-    this.transport = transport;
+    this.writes = new Writes(transport);
   }
 
   write(chunks: readonly Uint8Array[], sizeBytes: number, written: () => void): void {
@@ -27,7 +27,7 @@ export class MaskedFrames {
     const buffer =
       spare !== undefined && spare.length >= sizeBytes ? spare : Buffer.allocUnsafeSlow(sizeBytes);
     gather(chunks, buffer);
-    writeTogether(this.transport, Sender.frame(buffer.subarray(0, sizeBytes), IN_PLACE), () => {
+    this.writes.write(Sender.frame(buffer.subarray(0, sizeBytes), IN_PLACE), () => {
       if (this.spareBytes + buffer.length <= MAX_SPARE_BYTES) {
         this.spares.push(buffer);
         this.spareBytes += buffer.length;

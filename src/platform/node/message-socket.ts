@@ -4,10 +4,14 @@ import { totalBytes } from '../bytes.ts';
 import type { Closure, MessageSocket, MessageSocketEvents } from '../sockets.ts';
 import { closureOf } from './closure.ts';
 import { MaskedFrames } from './masked-frames.ts';
-import { remoteAddressOf, writeTogether } from './network.ts';
+import { remoteAddressOf } from './network.ts';
+import { Writes } from './writes.ts';
 
 const ABNORMAL_CLOSE = 1006;
 const LARGE_FRAME_BYTES = 128 * 1024;
+const FINAL_TEXT = 0x81;
+const FINAL_BINARY = 0x82;
+const MAX_UNWRITTEN_PONGS = 16;
 const MASKED_CONTROL_HEADER_BYTES = 6;
 // A reply may be far larger than any request: a compressed batch, spelt out as JSON.
 const MAX_REPLY_BYTES = 1024 ** 3;
@@ -116,10 +120,14 @@ class DialledSocket extends NodeMessageSocket {
 /** The server's end, which has the TCP socket under the WebSocket to work with. */
 class AcceptedSocket extends NodeMessageSocket {
   private readonly transport: Socket;
+  private readonly writes: Writes;
+  private unwrittenPongs = 0;
+  private unansweredPing: Buffer | undefined;
 
   constructor(socket: WebSocket, transport: Socket) {
     super(socket, remoteAddressOf(transport));
     this.transport = transport;
+    this.writes = new Writes(transport);
     let partialBytes = 0;
     let completed = false;
     const control = (data: Buffer): void => {
@@ -129,6 +137,7 @@ class AcceptedSocket extends NodeMessageSocket {
       completed = true;
     });
     socket.on('ping', control).on('pong', control);
+    socket.on('ping', (data) => this.answer(data));
     // ws listens first, so it has already delivered the messages that this chunk completed.
     transport.on('data', (chunk) => {
       partialBytes = completed ? 0 : Math.max(0, partialBytes + chunk.length);
@@ -137,38 +146,55 @@ class AcceptedSocket extends NodeMessageSocket {
     });
   }
 
-  /** Pongs are written by ws, with no callback of ours, and may be the last bytes in the buffer. */
-  override listen(events: MessageSocketEvents): void {
-    super.listen(events);
-    this.transport.on('drain', this.written);
+  override get bufferedBytes(): number {
+    return this.writes.heldBytes;
   }
 
-  // JSON has a frame for each reply: those of one turn leave in one system call.
+  // Text leaves as bytes, so that what a slow reader has not taken stays off the heap.
   protected override sendText(text: string): void {
+    // JSON has a frame for each reply: those of one turn leave in one system call.
     if (this.transport.writableCorked === 0) {
       this.transport.cork();
       process.nextTick(() => this.transport.uncork());
     }
-    super.sendText(text);
+    const payload = Buffer.from(text);
+    this.writes.write([frameHeader(FINAL_TEXT, payload.length), payload], this.written);
   }
 
   // ws takes one buffer for a frame, which would mean copying every batch for every subscriber.
   // Without compression it queues nothing itself, so a frame written beside it keeps its place.
   protected override sendBinary(chunks: readonly Uint8Array[]): void {
-    writeTogether(this.transport, [binaryFrameHeader(totalBytes(chunks)), ...chunks], this.written);
+    this.writes.write([frameHeader(FINAL_BINARY, totalBytes(chunks)), ...chunks], this.written);
+  }
+
+  /** Pongs must not pile up for a client that never reads. RFC 6455 lets one answer the latest ping alone. */
+  private answer(ping: Buffer): void {
+    if (this.socket.readyState !== WebSocket.OPEN) return;
+    if (this.unwrittenPongs >= MAX_UNWRITTEN_PONGS) {
+      this.unansweredPing = ping;
+      return;
+    }
+    this.unwrittenPongs++;
+    this.socket.pong(ping, false, () => {
+      const latest = this.unansweredPing;
+      this.unansweredPing = undefined;
+      this.unwrittenPongs--;
+      if (latest !== undefined) this.answer(latest);
+      this.written();
+    });
   }
 }
 
-/** RFC 6455, section 5.2: final, binary, unmasked. */
-function binaryFrameHeader(sizeBytes: number): Uint8Array {
-  if (sizeBytes < 126) return Buffer.from([0x82, sizeBytes]);
-  if (sizeBytes < 65_536) return Buffer.from([0x82, 126, sizeBytes >> 8, sizeBytes]);
-  const header = Buffer.from([0x82, 127, 0, 0, 0, 0, 0, 0, 0, 0]);
+/** RFC 6455, section 5.2, unmasked. */
+function frameHeader(firstByte: number, sizeBytes: number): Uint8Array {
+  if (sizeBytes < 126) return Buffer.from([firstByte, sizeBytes]);
+  if (sizeBytes < 65_536) return Buffer.from([firstByte, 126, sizeBytes >> 8, sizeBytes]);
+  const header = Buffer.from([firstByte, 127, 0, 0, 0, 0, 0, 0, 0, 0]);
   header.writeUInt32BE(sizeBytes, 6);
   return header;
 }
 
-/** `socket` must have been accepted on `transport` with compression off. */
+/** `socket` must have been accepted on `transport` with compression and `autoPong` off. */
 export function acceptedSocket(socket: WebSocket, transport: Socket): MessageSocket {
   return new AcceptedSocket(socket, transport);
 }

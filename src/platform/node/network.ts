@@ -6,6 +6,7 @@ import type { Emitter } from '../emitter.ts';
 import type { ByteSocket, ByteSocketEvents, Closure, Network } from '../sockets.ts';
 import { closureOf } from './closure.ts';
 import { DirectReads, withDirectReads } from './direct-reads.ts';
+import { Writes } from './writes.ts';
 
 /** PEM files' contents, which may be replaced while listeners run. */
 export interface Certificates {
@@ -22,12 +23,14 @@ class NodeByteSocket implements ByteSocket {
   private readonly socket: net.Socket;
   private readonly hasAuthority: boolean;
   private readonly reads: DirectReads | undefined;
+  private readonly writes: Writes;
   private events: ByteSocketEvents | undefined;
   private closure: Closure = { cause: 'closed', message: 'the connection closed' };
   private awaitingDrain = false;
 
   constructor(socket: net.Socket, remoteAddress: string, hasAuthority: boolean, reads?: DirectReads) {
     this.reads = reads;
+    this.writes = new Writes(socket);
     this.socket = socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
     this.remoteAddress = remoteAddress;
     this.hasAuthority = hasAuthority;
@@ -42,7 +45,7 @@ class NodeByteSocket implements ByteSocket {
   }
 
   get bufferedBytes(): number {
-    return this.socket.writableLength;
+    return this.writes.heldBytes;
   }
 
   listen(events: ByteSocketEvents): void {
@@ -56,7 +59,7 @@ class NodeByteSocket implements ByteSocket {
 
   write(chunks: readonly Uint8Array[]): void {
     if (!this.socket.writable) return;
-    writeTogether(this.socket, chunks, this.written);
+    this.writes.write(chunks, this.written);
     this.awaitingDrain ||= this.bufferedBytes > 0;
   }
 
@@ -81,14 +84,6 @@ class NodeByteSocket implements ByteSocket {
     this.awaitingDrain = false;
     this.events?.drain();
   };
-}
-
-/** One system call for all of `chunks`. */
-export function writeTogether(socket: net.Socket, chunks: readonly Uint8Array[], written: () => void): void {
-  socket.cork();
-  let left = chunks.length;
-  for (const chunk of chunks) socket.write(chunk, --left === 0 ? written : undefined);
-  socket.uncork();
 }
 
 export function remoteAddressOf(socket: net.Socket): string {

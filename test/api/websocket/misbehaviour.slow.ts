@@ -43,6 +43,9 @@ test.serial(
   'a node serves a careful client beside others that flood, never read, trickle and expand',
   async (t) => {
     const node = (await cappedCluster(t, 1)).node(1);
+    t.teardown(() => {
+      if (!node.running) t.log(node.logs.join('\n'));
+    });
     const careful = await connect(node.url);
     t.teardown(() => careful.close());
     for (const name of ['careful', 'junk']) await careful.topics.create(name);
