@@ -10,12 +10,13 @@ import { DataFolderError } from '../log/errors.ts';
 import { errnoOf } from '../platform/disk.ts';
 import { nodeBrokerPlatform } from '../platform/node/broker-platform.ts';
 import { favourQuickCompiling } from '../platform/node/compiler.ts';
-import { keepHeapHeadroom } from '../platform/node/heap.ts';
+import { heapLimitBytes, keepHeapHeadroom } from '../platform/node/heap.ts';
 import { nodeNetwork } from '../platform/node/network.ts';
 import type { Logger } from '../platform/observe.ts';
 import type { BrokerPlatform } from '../platform/platform.ts';
 import type { ByteSocket, Listener } from '../platform/sockets.ts';
 import { ClusterError } from '../replication/errors.ts';
+import { budgetsFor } from './budgets.ts';
 import type { CertificateFiles } from './certificates.ts';
 import { listening, messageOf, StartupError } from './errors.ts';
 import { advertisedUrl, reachableAt, type Settings } from './options.ts';
@@ -132,8 +133,9 @@ export class NodeServer {
         access: settings.authenticated ? { verify: tokenVerifier({ ...settings, secret }, logger) } : {},
         requireCertificate: settings.tlsCa !== undefined,
       });
-      const door = new WebSocketDoor(broker, settings.tuning?.websocket);
-      this.serving = { broker, door, kafkaDoor: new KafkaDoor(broker, settings) };
+      const { websocket, kafka } = budgetsFor(heapLimitBytes());
+      const door = new WebSocketDoor(broker, { ...websocket, ...settings.tuning?.websocket });
+      this.serving = { broker, door, kafkaDoor: new KafkaDoor(broker, { ...kafka, ...settings }) };
     } catch (error) {
       if (!mayRetry || !hasLostState(error)) throw explained(error, settings);
       logger.warn({ reason: messageOf(error) }, 'starting again with an empty disk');

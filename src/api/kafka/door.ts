@@ -13,7 +13,7 @@ import { type KafkaOptions, TURN_MS } from './exchange.ts';
 export type { KafkaOptions };
 
 const MAX_KAFKA_CONNECTIONS = 20_000;
-const DEFAULT_MAX_HELD_BYTES = 1024 * 1024 * 1024;
+export const DEFAULT_MAX_HELD_BYTES = 1024 * 1024 * 1024;
 
 export class KafkaDoor {
   private readonly broker: Broker;

@@ -1,10 +1,14 @@
-import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { every, type Timer } from '../clock.ts';
 import { nodeClock } from './clock.ts';
 
 const HEADROOM_BYTES = 128 * 1024 * 1024;
 const MAX_GROWTH_FACTOR = 10;
 const ADJUST_MS = 1_000;
+
+export function heapLimitBytes(): number {
+  return getHeapStatistics().heap_size_limit;
+}
 
 /**
  * V8 counts buffers against a limit that it sizes by the heap alone, so a broker, with its small heap
