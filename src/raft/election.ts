@@ -102,15 +102,19 @@ export function onVoteReply(state: State, reply: VoteReply): void {
 
 /** Spares the group the election timeout if this replica is the first that could succeed the leader. */
 export function hasten(state: State, atOnce: boolean): void {
+  if (!isHeir(state) || state.campaign?.phase === 'vote') return;
+  if (atOnce) campaign(state);
+  else state.heirTicksLeft ||= state.options.retryTicks;
+}
+
+function isHeir(state: State): boolean {
   const heir = lineOfSuccession(state).find(
     (voter) =>
       voter.replicaId !== state.formerLeader?.replicaId &&
       (voter.replicaId === state.id || state.isLinked(voter)) &&
       state.host.isFit(voter.nodeId),
   );
-  if (heir?.replicaId !== state.id || state.campaign?.phase === 'vote') return;
-  if (atOnce) campaign(state);
-  else state.electionTicksLeft = Math.min(state.electionTicksLeft, state.options.retryTicks);
+  return heir?.replicaId === state.id;
 }
 
 export function tickElection(state: State): void {
@@ -118,7 +122,9 @@ export function tickElection(state: State): void {
   state.wake();
   // However slow the disk, a vote gets its full time once it is durable.
   if (state.ballotWrite) return;
-  if (--state.electionTicksLeft > 0) {
+  // One that is ahead in line may have turned up meanwhile, as happens when all nodes start together.
+  const inherits = state.heirTicksLeft > 0 && --state.heirTicksLeft === 0 && isHeir(state);
+  if (!inherits && --state.electionTicksLeft > 0) {
     if (state.campaign?.retry.tick()) canvass(state, state.campaign);
   } else if (state.following || !couldWin(state)) {
     state.campaign = undefined;

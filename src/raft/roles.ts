@@ -18,6 +18,7 @@ export function restartElectionTimer(state: State): void {
   const backoff = Math.min(1 + state.failedCampaigns, MAX_ELECTION_BACKOFF);
   const delay = self && !host.isFit(self.nodeId) ? UNFIT_DELAY : 0;
   state.electionTicksLeft = Math.floor(options.electionTicks * (delay + backoff * (1 + host.random())));
+  state.heirTicksLeft = 0;
   state.wake();
 }
 

@@ -97,6 +97,8 @@ export class State {
   campaign: Campaign | undefined;
   formerLeader: Address | undefined;
   electionTicksLeft = 0;
+  /** The shorter wait of a replica that is next in line to lead, or 0. */
+  heirTicksLeft = 0;
   failedCampaigns = 0;
   resignation: Resignation | undefined;
   reads: Reads | undefined;

@@ -70,6 +70,18 @@ test('a successor that sees the crash first wins as soon as the other follower s
   t.is(group.leader?.id, 2);
 });
 
+test('after a power cut the preferred leader wins, though the others start just before it', (t) => {
+  const group = sleepingGroup();
+  for (const id of [1, 2, 3]) group.crash(id);
+  group.restart(2);
+  group.restart(3);
+  group.tick();
+  group.restart(1);
+  group.until(() => group.leader !== undefined);
+  t.is(group.leader?.id, 1);
+  t.is(group.at(1).raft.term, 2);
+});
+
 test('an unfit node is passed over, yet leads when no other can', (t) => {
   const group = sleepingGroup();
   group.at(2).fit = false;
