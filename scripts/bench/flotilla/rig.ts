@@ -10,13 +10,15 @@ import {
 import { defaultInFlight } from '../../../src/tools/load/index.ts';
 import { topicSender } from '../../../src/tools/load/topic-load.ts';
 import { eventually } from '../../support/eventually.ts';
+import { cleanUpIfInterrupted } from '../interrupt.ts';
 import type { WriteShape } from '../shapes.ts';
 import type { Figures, Settings, Workload } from '../system.ts';
 import { secondsOf, type Usage, usageOfAll } from '../usage.ts';
 
 export const TOPIC = 'bench';
 export const PATIENCE_MS = 120_000;
-const BUFFER_BYTES = 64 * 1024 * 1024;
+/** What Kafka's producer gets for `wide`. Each workload's own limit on records in flight is below it. */
+const BUFFER_BYTES = 256 * 1024 * 1024;
 
 /** A fresh three-node cluster with its defaults, and a client. */
 export class Rig {
@@ -78,9 +80,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
     const cluster = await startCluster({
       nodeArgs: profilePath ? ['--cpu-prof', `--cpu-prof-dir=${profilePath}`] : [],
     });
-    // An interrupted run would leave gigabytes behind.
-    const abandon = (): void => void cluster.close().then(() => process.exit(1));
-    process.once('SIGINT', abandon).once('SIGTERM', abandon);
+    const stopWatching = cleanUpIfInterrupted(() => cluster.close());
     // The load generator shares the brokers' cores, so it gets the same setting for its collector.
     const headroom = keepHeapHeadroom();
     let client: Client | undefined;
@@ -96,7 +96,7 @@ export function onRig(measure: (rig: Rig) => Promise<Figures>): Workload {
       // Node writes a profile only when it exits by itself.
       if (profilePath) await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));
       await cluster.close();
-      process.off('SIGINT', abandon).off('SIGTERM', abandon);
+      stopWatching();
     }
   };
 }

@@ -6,8 +6,8 @@ import { REPLAY, STEADY, type WriteShape } from '../shapes.ts';
 import { scaled, type Workload } from '../system.ts';
 import { onRig, TOPIC } from './rig.ts';
 
-/** Nearly the client's whole buffer, which spread over a thousand partitions still makes small batches. */
-const KEYED_IN_FLIGHT = 56_000;
+/** For each of a thousand partitions, a batch of 64 KiB on its way and one filling. */
+const KEYED_IN_FLIGHT = 128_000;
 
 export function writes(fullShape: WriteShape): Workload {
   return onRig(async (rig) => {

@@ -16,9 +16,10 @@ export type Command = readonly [program: string, ...args: string[]];
 
 export class Servers {
   private readonly children: ChildProcess[] = [];
+  private readonly clients: ChildProcess[] = [];
   private readonly takenPorts = new Set<number>();
   private readonly killAll = (): void => {
-    for (const child of this.children) child.kill('SIGKILL');
+    for (const child of [...this.children, ...this.clients]) child.kill('SIGKILL');
   };
   /** The last of what they printed. */
   output = '';
@@ -47,6 +48,11 @@ export class Servers {
       });
     }
     this.children.push(child);
+  }
+
+  /** Has a client of these servers end with them. */
+  adopt(client: ChildProcess): void {
+    this.clients.push(client);
   }
 
   signal(nodeId: number, signal: NodeJS.Signals): void {

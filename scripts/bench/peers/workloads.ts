@@ -6,6 +6,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { cleanUpIfInterrupted } from '../interrupt.ts';
 import { FAILOVER, FAN_OUT, REPLAY, STEADY, WRITE_SHAPES, type WriteShape } from '../shapes.ts';
 import { type Figures, type Settings, type System, scaled, type Workload } from '../system.ts';
 import { usageOf } from '../usage.ts';
@@ -20,6 +21,7 @@ export interface Peer {
 
 export async function onServers<Result>(work: (servers: Servers) => Promise<Result>): Promise<Result> {
   const servers = await Servers.create();
+  const stopWatching = cleanUpIfInterrupted(() => servers.close());
   try {
     return await work(servers);
   } catch (error) {
@@ -27,6 +29,7 @@ export async function onServers<Result>(work: (servers: Servers) => Promise<Resu
     throw error;
   } finally {
     await servers.close();
+    stopWatching();
   }
 }
 
@@ -41,6 +44,7 @@ function drive(
     const timing = { seconds: settings.seconds, warmUpSeconds: settings.warmUpSeconds * peer.warmUpFactor };
     const named = Object.entries({ ...timing, ...job }).map(([name, value]) => `${name}=${value}`);
     const driver = spawn(program, [...args, ...named], { stdio: ['pipe', 'pipe', 'inherit'] });
+    servers.adopt(driver);
     const exited = once(driver, 'exit');
     const usage = (): { broker: number; client: number; peakMemoryMiB: number } => {
       const { cpuSeconds, peakMemoryMiB } = servers.usage();
