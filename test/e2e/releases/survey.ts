@@ -1,0 +1,37 @@
+import type { Client } from '../../../src/index.ts';
+
+export type Survey = Awaited<ReturnType<typeof survey>>;
+
+const base64 = (bytes: Uint8Array | null) => bytes && Buffer.from(bytes).toString('base64');
+
+/** All that users have stored in a cluster, as plain JSON. */
+export async function survey(client: Client) {
+  const topics = [];
+  for (const { name } of await client.topics.list()) {
+    const { id, config, partitions } = await client.topics.describe(name);
+    const logs = [];
+    for (const { partition, start, end } of partitions) {
+      logs.push({ start, end, records: await recordsOf(client, name, partition) });
+    }
+    topics.push({ name, id, config, logs });
+  }
+  const groups = [];
+  for (const { name } of await client.groups.list()) {
+    const { partitions } = await client.groups.describe(name);
+    groups.push({
+      name,
+      offsets: partitions.map(({ topic, partition, committed }) => [topic, partition, committed]),
+    });
+  }
+  return { clusterId: (await client.cluster.describe()).clusterId, topics, groups };
+}
+
+export async function recordsOf(client: Client, topic: string, partition: number) {
+  const records = [];
+  for await (const record of await client.subscribe(topic, { partitions: [partition], until: 'end' })) {
+    const { offset, timestamp, key, value } = record;
+    const headers = record.headers.map((header) => [header.name, base64(header.value)]);
+    records.push({ offset, timestamp, key: base64(key), value: base64(value), headers });
+  }
+  return records;
+}
