@@ -72,13 +72,14 @@ export class Writers {
     topic: LiveTopic,
     partition: number,
     random: SeededRandom,
+    timeoutMs?: number,
   ): Promise<Place | undefined> {
     const records = this.batch(topic, random);
     const write = this.note(topic, records, undefined);
     return this.follow(
       write,
       topic,
-      this.connection(node).request('produce', request(topic, partition, records)),
+      this.connection(node).request('produce', request(topic, partition, records, timeoutMs)),
     );
   }
 
@@ -157,7 +158,12 @@ export class Writers {
   }
 }
 
-function request(topic: LiveTopic, partition: number, records: readonly TestRecord[]): object {
+function request(
+  topic: LiveTopic,
+  partition: number,
+  records: readonly TestRecord[],
+  timeoutMs = 3000,
+): object {
   const fields = records.map((record) => record.fields);
-  return { topic: topic.setup.name, topicId: topic.id, partition, records: fields, timeoutMs: 3000 };
+  return { topic: topic.setup.name, topicId: topic.id, partition, records: fields, timeoutMs };
 }
