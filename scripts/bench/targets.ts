@@ -35,6 +35,16 @@ function versus(
   return { workload, figure, over: [workload, peer, figure], must, limit };
 }
 
+/** Of the ratios for ten times the load, those that may be linear. "Flat" has no number to judge by. */
+const LINEAR_GROWTH = [
+  'dataWriteTimeRatio',
+  'partitionsCreateRatio',
+  'partitionsMemoryRatio',
+  'partitionsRestartRatio',
+  'subscribersDeliveryTimeRatio',
+  'subscribersMemoryRatio',
+];
+
 const TARGETS: readonly Target[] = [
   { workload: 'bulk', figure: RATE, over: CEILING, must: '>=', limit: 0.75 },
   versus('kafka-synced', 'bulk', RATE, '>=', 1.5),
@@ -58,6 +68,7 @@ const TARGETS: readonly Target[] = [
   { workload: 'idle', figure: 'memoryMiB', must: '<=', limit: 300 },
   { workload: 'idle', figure: 'createSeconds', must: '<=', limit: 15 },
   { workload: 'idle', figure: 'restartSeconds', must: '<=', limit: 5 },
+  ...LINEAR_GROWTH.map((figure): Target => ({ workload: 'growth', figure, must: '<=', limit: 10 })),
   { workload: 'rebalance', figure: 'joinSeconds', must: '<=', limit: 1 },
   { workload: 'rebalance', figure: 'leaveSeconds', must: '<=', limit: 1 },
 ];
