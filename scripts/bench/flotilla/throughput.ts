@@ -24,8 +24,7 @@ export function writes(fullShape: WriteShape): Workload {
     return {
       recordsPerSecond,
       megabytesPerSecond,
-      medianMs: latency.medianMs,
-      p99Ms: latency.p99Ms,
+      ...(latency && { medianMs: latency.medianMs, p99Ms: latency.p99Ms }),
       brokerCpuSeconds: cpuSeconds - before.cpuSeconds,
       clientCpuSeconds: (user + system) / 1e6,
       peakMemoryMiB,
@@ -72,7 +71,7 @@ export const steady = onRig(async (rig) => {
   checkReadBack(written, await readTopic(client, TOPIC));
   return {
     ...latencies.summary(),
-    ackP99Ms: latency.p99Ms,
+    ...(latency && { ackP99Ms: latency.p99Ms }),
     brokerCpuSeconds: cpuSeconds - before.cpuSeconds,
     peakMemoryMiB,
   };

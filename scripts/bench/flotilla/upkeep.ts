@@ -127,7 +127,7 @@ export const compaction = onRig(async (rig) => {
     recordsWritten: updates.count,
     recordsLeft,
     recordsPerSecond,
-    p99Ms: latency.p99Ms,
+    ...(latency && { p99Ms: latency.p99Ms }),
     peakMemoryMiB,
   };
 });

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { LatencySummary } from '../../tools/load/latency.ts';
 import { bar, counted, print, report, table, withProgress } from '../output.ts';
 import { duration, size, whole } from '../parse.ts';
 import { type AdminFlags, adminCommand, withClient } from '../session.ts';
@@ -57,9 +58,6 @@ async function bench(flags: BenchFlags): Promise<void> {
     flags,
     result,
     ({ recordsPerSecond, megabytesPerSecond, latency, written, readMegabytesPerSecond }) => {
-      const [median, p99, max] = [latency.medianMs, latency.p99Ms, latency.maxMs].map((valueMs) =>
-        valueMs.toFixed(2),
-      );
       print(
         table([
           ['written', `${counted(written.count, 'record')}, all read back`],
@@ -67,10 +65,16 @@ async function bench(flags: BenchFlags): Promise<void> {
             'write',
             `${counted(Math.round(recordsPerSecond), 'record')} a second, ${megabytesPerSecond.toFixed(1)} MB/s`,
           ],
-          ['latency', `median ${median} ms, p99 ${p99} ms, max ${max} ms`],
+          ['latency', describeLatency(latency)],
           ['read', `${readMegabytesPerSecond.toFixed(1)} MB/s`],
         ]),
       );
     },
   );
+}
+
+function describeLatency(latency: LatencySummary | null): string {
+  if (!latency) return 'not measured: the run was too short';
+  const { medianMs, p99Ms, maxMs } = latency;
+  return `median ${medianMs.toFixed(2)} ms, p99 ${p99Ms.toFixed(2)} ms, max ${maxMs.toFixed(2)} ms`;
 }

@@ -35,7 +35,8 @@ export interface LoadResult {
   readonly recordsPerSecond: number;
   /** Of values alone, in millions of bytes. */
   readonly megabytesPerSecond: number;
-  readonly latency: LatencySummary;
+  /** Null when no record sent after the warm-up was timed. */
+  readonly latency: LatencySummary | null;
   /** All that was acknowledged, the warm-up included. */
   readonly written: Tally;
 }

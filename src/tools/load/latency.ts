@@ -13,7 +13,9 @@ export class Latencies {
     this.microseconds.recordValue(Math.max(1, Math.round(elapsedMs * 1000)));
   }
 
-  summary(): LatencySummary {
+  /** Null when nothing was timed: a zero would read as a very good result. */
+  summary(): LatencySummary | null {
+    if (this.microseconds.totalCount === 0) return null;
     const atPercentile = (percentile: number): number =>
       this.microseconds.getValueAtPercentile(percentile) / 1000;
     return { medianMs: atPercentile(50), p99Ms: atPercentile(99), maxMs: atPercentile(100) };

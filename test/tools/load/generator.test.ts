@@ -47,3 +47,13 @@ test('an aborted run still waits for what it has sent', async (t) => {
   const { written } = await generateLoad(send, { ...SHAPE, maxRecords: undefined }, { signal: abort.signal });
   t.is(written.count, acknowledged);
 });
+
+test('a run that ends within its warm-up reports no latency, not one of zero', async (t) => {
+  const send = (): Promise<void> => nextTurn();
+  const untimed = await generateLoad(send, { ...SHAPE, warmUpSeconds: 600 });
+  t.is(untimed.written.count, SHAPE.maxRecords);
+  t.is(untimed.latency, null);
+
+  const { latency } = await generateLoad(send, SHAPE);
+  t.true(latency !== null && latency.medianMs > 0);
+});
