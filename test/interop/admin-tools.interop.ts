@@ -5,7 +5,7 @@ import test from 'ava';
 import { eventually } from '../../scripts/support/eventually.ts';
 import { realCluster } from '../api/kafka/real-cluster.ts';
 import { numbered } from '../broker/stories.ts';
-import { java, peer, run, temporaryFolder } from './programs.ts';
+import { java, Program, peer, run, temporaryFolder } from './programs.ts';
 
 /** A tool's class and arguments, and what it must print. Some tools print a refusal and still exit with 0. */
 type Use = readonly [line: string, expected: RegExp];
@@ -147,4 +147,26 @@ test("each of Kafka's admin tools works, or prints a true reason", async (t) => 
   );
   await check([...AFTER_THE_MOVE, ...REFUSED]);
   t.deepEqual(wrong, []);
+});
+
+test('kafka-replica-verification compares every replica up to the end, also of later records', async (t) => {
+  const real = await realCluster({ nodes: 3 });
+  t.teardown(() => real.cluster.close());
+  const write = (): Promise<void> =>
+    real.overWebSocket(async (client) => {
+      await client.topics.create('orders', { replicas: 3, ifNotExists: true });
+      for (const value of numbered(5)) await client.produce('orders', { value });
+    });
+  await write();
+  const flags = `--broker-list ${real.brokers.join()} --time -2 --report-interval-ms 1 --max-wait-ms 100`;
+  const tool = new Program(t, java('org.apache.kafka.tools.ReplicaVerificationTool', ...flags.split(' ')));
+  // It moves on only past batches that all three replicas gave it.
+  const reached = (offset: number): Promise<void> =>
+    tool.until(() =>
+      tool.lines.some((line) => line.includes(`lag is 0 for partition orders-0 at offset ${offset} `)),
+    );
+  await reached(5);
+  await write();
+  await reached(10);
+  t.notRegex(tool.lines.join('\n'), /match/);
 });

@@ -10,7 +10,14 @@ import type { Partition } from '../partition/partition.ts';
 import type { AbortedTransaction, StoredPage } from '../partition/transactions/reading.ts';
 import type { ReadContext } from './context.ts';
 import { adapted, type FetchCursor, gather } from './gather.ts';
-import { confirmLeading, findLeading, isRefusal, type LedPlace, type Refusal } from './leaders.ts';
+import {
+  confirmLeading,
+  findLeading,
+  findReplicas,
+  isRefusal,
+  type LedPlace,
+  type Refusal,
+} from './leaders.ts';
 
 /** One more batch may go beyond it. */
 const MAX_FETCH_BYTES = MAX_BATCH_BYTES;
@@ -23,6 +30,8 @@ export interface LeaderFetch {
   readonly waitMs: number;
   /** Stop at the stable end, and list the aborted transactions. */
   readonly committedOnly?: boolean;
+  /** Followers answer too, with what they know to be committed. */
+  readonly anyReplica?: boolean;
 }
 
 export interface Fetched {
@@ -43,19 +52,22 @@ export async function fetchFromLeaders(
 ): Promise<(Fetched | Refusal)[]> {
   const { bytes, counters } = context.platform;
   const patience = call.deadline.within(request.waitMs);
-  const cursors = (await findLeading(context, request.wants, 'read', call)).map(
-    (partition, at): Cursor | Refusal => {
-      if (isRefusal(partition)) return partition;
-      const { offset = 0, maxBytes = 0 } = request.wants[at] ?? {};
-      const { replica } = partition;
-      const source = adapted(partition, {
-        failure: () => (replica.leading && !partition.sealed ? undefined : notLeader(replica)),
-        endOffset: () => (request.committedOnly ? partition.endOffset : partition.logEnd),
-        read: (...range) => partition.read(...range, request.committedOnly ? 'decided' : 'stored'),
-      });
-      return { partition, source, offset, roomBytes: maxBytes, pages: [] };
-    },
-  );
+  const { wants, anyReplica = false } = request;
+  const found = anyReplica ? findReplicas(context, wants, call) : findLeading(context, wants, 'read', call);
+  const cursors = (await found).map((partition, at): Cursor | Refusal => {
+    if (isRefusal(partition)) return partition;
+    const { offset = 0, maxBytes = 0 } = wants[at] ?? {};
+    const { replica } = partition;
+    const source = adapted(partition, {
+      failure: () =>
+        (anyReplica ? !replica.removed : replica.leading) && !partition.sealed
+          ? undefined
+          : notLeader(replica),
+      endOffset: () => (request.committedOnly ? partition.endOffset : partition.logEnd),
+      read: (...range) => partition.read(...range, request.committedOnly ? 'decided' : 'stored'),
+    });
+    return { partition, source, offset, roomBytes: maxBytes, pages: [] };
+  });
   const live = cursors.filter((cursor): cursor is Cursor => !isRefusal(cursor));
   await Promise.all(live.filter(isOutOfRange).map((cursor) => confirmRange(cursor, call)));
   // A refusal goes out at once, as the client has something to do about it.

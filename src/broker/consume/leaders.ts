@@ -66,21 +66,32 @@ export async function askLeaders<Asked extends LedPlace, Answer>(
   return Promise.all(answers);
 }
 
+/** For each place, this node's replica, in whatever role. */
+export async function findReplicas(
+  { catalog, partitions }: ReadContext,
+  places: readonly Place[],
+  call: Call,
+): Promise<(Partition | Refusal)[]> {
+  const topics = await lookUpEach(catalog, places, 'read', call);
+  return topics.map((topic, at) => {
+    if (topic instanceof FlotillaError) return topic;
+    const groupId = partitionGroupId(topic, places[at]?.partition ?? 0);
+    return partitions.get(groupId) ?? notLeader({ groupId });
+  });
+}
+
 /** Puts a question to this node's replica of each place, once it has all that was committed. */
 export async function askReplicas<Answer>(
-  { catalog, partitions }: ReadContext,
+  context: ReadContext,
   places: readonly Place[],
   call: Call,
   ask: (partition: Partition) => Answer,
 ): Promise<(Answer | Refusal)[]> {
-  const topics = await lookUpEach(catalog, places, 'read', call);
-  const answers = topics.map(async (topic, at) => {
-    if (topic instanceof FlotillaError) return topic;
-    const groupId = partitionGroupId(topic, places[at]?.partition ?? 0);
-    const partition = partitions.get(groupId);
-    if (!partition) return notLeader({ groupId });
+  const answers = (await findReplicas(context, places, call)).map(async (partition) => {
+    if (isRefusal(partition)) return partition;
+    const { replica } = partition;
     try {
-      await call.deadline.race(confirmRead(partition.replica), () => notLeader({ groupId }));
+      await call.deadline.race(confirmRead(replica), () => notLeader({ groupId: replica.groupId }));
       return ask(partition);
     } catch (error) {
       return asRefusal(error);

@@ -68,3 +68,21 @@ test('a follower names the leader and its address, in the versions that have a p
       currentLeader,
     });
   }));
+
+test('a follower gives its own records to a fetch with the debugging replica id, and to no other', (t) =>
+  simulateKafka({}, async (cluster) => {
+    await cluster.json().request('createTopic', { name: 't' });
+    await cluster.settle();
+    const leader = await cluster.leader(cluster.groupOf('t'));
+    await produce(cluster.kafka(leader), batchOf(['v']));
+    const client = cluster.kafka(cluster.others(leader)[0]);
+    const topics = [{ id: await topicId(client, 't'), partitions: [{ maxBytes: 1000 }] }];
+    for (const version of [14, 15]) {
+      const fetchAs = async (id) => {
+        const request = { replicaId: id, replica: { id }, waitMs: 1000, minBytes: 1, maxBytes: 1000, topics };
+        return only(only((await client.request(FETCH, request, version)).topics).partitions);
+      };
+      t.deepEqual(recordsIn((await fetchAs(-2)).batches), ['0:v']);
+      t.is((await fetchAs(-1)).error, ERRORS.NOT_LEADER_OR_FOLLOWER);
+    }
+  }));

@@ -11,6 +11,8 @@ import { answerKnown } from '../topic-ids.ts';
 const MAX_FETCH_WAIT_MS = 60_000;
 const READ_COMMITTED = 1;
 const FIRST_VERSION_WITH_HINTS = 16;
+/** The replica id of a tool that compares replicas, and so wants each broker's own. */
+const DEBUGGING_REPLICA = -2;
 
 /** The last three ask about tiered storage. All records are local, so two of them find nothing. */
 const SPECIAL_TIMES: Readonly<Record<number, { query: OffsetQuery; since: number; remote?: true }>> = {
@@ -27,11 +29,12 @@ export const fetchRecords: Handler<typeof FETCH> = async (request, exchange) => 
   if (request.sessionEpoch > 0) return refuse('FETCH_SESSION_ID_NOT_FOUND');
   const { minBytes, maxBytes } = request;
   const committedOnly = request.isolationLevel === READ_COMMITTED;
+  const anyReplica = request.replicaId === DEBUGGING_REPLICA || request.replica.id === DEBUGGING_REPLICA;
   const topics = await answerKnown(request.topics, exchange, (known) => {
     // Like any other refusal, that of an id is not kept waiting.
     const waitMs =
       known.length < request.topics.length ? 0 : Math.max(0, Math.min(request.waitMs, MAX_FETCH_WAIT_MS));
-    const fetch = { wants: placesOf(known), minBytes, maxBytes, waitMs, committedOnly };
+    const fetch = { wants: placesOf(known), minBytes, maxBytes, waitMs, committedOnly, anyReplica };
     return translated(
       exchange.session.call('fetchFromLeaders', fetch, waitMs + DEFAULT_TIMEOUT_MS),
       (fetched) => ({

@@ -82,6 +82,7 @@ export const FETCH = {
     }),
     forgotten: since(7, structs({ ...nameOrId(13), partitions: list(int32) })),
     rack: since(11, string),
+    replica: since(15, tagged(1, struct({ id: unset32, epoch: unset64 }))),
   }),
   response: struct({
     throttleMs,
