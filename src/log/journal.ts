@@ -127,8 +127,10 @@ export class Journal {
   private async write(frame: Uint8Array): Promise<void> {
     const { file, position, round } = this.cursor;
     this.codec.stamp(frame, round);
-    await this.space.insist(() => writeFully(this.handle, [frame], position));
-    await syncFile(this.shelf.platform, this.handle, this.shelf.layout.journalFile(file.number));
+    if (!(await this.handle.tryWriteSynced?.(frame, position))) {
+      await this.space.insist(() => writeFully(this.handle, [frame], position));
+      await syncFile(this.shelf.platform, this.handle, this.shelf.layout.journalFile(file.number));
+    }
     this.cursor = { file, position: position + frame.length, round: round + 1 };
   }
 

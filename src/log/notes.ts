@@ -15,11 +15,11 @@ export class Notes {
   }
 
   /** Call as a round is cut: a kept index may name an entry of that very round. */
-  take(): FrameBodyInput {
+  take(): Pick<FrameBodyInput, 'kept' | 'notes'> {
     const kept = [...this.logs].map(({ id, keptIndex }) => ({ log: id, index: keptIndex }));
     const notes = [...this.values].map(([name, value]) => ({ name, value }));
     this.logs.clear();
-    this.values.clear();
+    if (notes.length > 0) this.values.clear();
     return { kept, notes };
   }
 }

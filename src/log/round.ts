@@ -66,7 +66,7 @@ export class Round {
     codec: FrameCodec,
     bulk: ReadonlyMap<Segment, number>,
     scratch: Scratch,
-    notes: FrameBodyInput,
+    { kept, notes }: Pick<FrameBodyInput, 'kept' | 'notes'>,
   ): Uint8Array {
     const inline: Entry[] = [];
     const changes = this.changes.map((change): ChangeInput => {
@@ -82,6 +82,6 @@ export class Round {
       for (const entry of entries) inline.push(entry);
       return { log: log.id, append: { segment: segment.id, position, inlineBytes: totalSizeBytes(entries) } };
     });
-    return codec.encode({ ...notes, changes }, inline, scratch);
+    return codec.encode({ changes, kept, notes }, inline, scratch);
   }
 }

@@ -23,6 +23,11 @@ export interface Disk {
 export interface DiskFile {
   /** Resolves to the count written, which may be short. `chunks` must not change until then. */
   write(chunks: readonly Uint8Array[], position: number): Promise<number>;
+  /**
+   * Writes `bytes` and makes them durable in one step, and nothing else of the file. False where that cannot be done:
+   * some of them may have been written, and the caller must write and sync them all. One call at a time.
+   */
+  tryWriteSynced?(bytes: Uint8Array, position: number): Promise<boolean>;
   /** Resolves to the count read, which is short only at the end of the file. */
   read(target: Uint8Array, position: number): Promise<number>;
   /** fdatasync: covers the file's size and every write that completed before the call. */

@@ -87,5 +87,12 @@ export function reachedByMajority(
 ): number {
   const values = leading.votes ? [own] : [];
   for (const follower of leading.followers) if (follower.votes) values.push(reachedBy(follower));
-  return values.sort((one, other) => other - one)[values.length >> 1] ?? 0;
+  // Voters are few, and this costs far less than a sort.
+  let reached = 0;
+  for (const value of values) {
+    let count = 0;
+    for (const other of values) if (other >= value) count++;
+    if (count > values.length >> 1) reached = Math.max(reached, value);
+  }
+  return reached;
 }

@@ -109,6 +109,8 @@ export class WebSocketConnection implements SessionSink, TurnTaker, Holder {
     this.everSignedIn ||= this.session.signedIn;
     if (request.op === 'fetch') this.outbox.fetched(request.id, result as Page, request.packed ?? false);
     else this.outbox.reply(() => this.encodeResult(request, result));
+    // No other reply could share its frame, so it need not wait for the turn's end.
+    if (this.running.empty && this.inbox.heldBytes === 0) this.outbox.flush();
   }
 
   event(request: Request<'subscribe'>, event: SubscriptionEvent): void {

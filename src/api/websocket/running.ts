@@ -76,6 +76,11 @@ export class Running {
     return this.requests.size === this.counts.waitingFetch;
   }
 
+  /** No reply is to come, of any kind. */
+  get empty(): boolean {
+    return this.requests.size + this.subscriptions.size === 0;
+  }
+
   /** An idle connection always has room, so that no other can starve it. */
   hasRoomFor(request: Request): boolean {
     const { maxRunningBytes, maxRunningBytesPerNode, maxRunningWrites, maxRunningQueries } = this.tuning;

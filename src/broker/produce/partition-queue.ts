@@ -122,7 +122,8 @@ export class PartitionQueue {
 
   private dispatch(write: Write, { nodeId, term }: Route): void {
     const { host, router, partitions } = this.context;
-    const call = { ...write.append, term, groupId: this.groupId };
+    // A spread with fields after it takes V8's slow path.
+    const call = Object.assign({}, write.append, { term, groupId: this.groupId });
     const local = nodeId === host.nodeId ? partitions.get(this.groupId) : undefined;
     const appended =
       local?.append(call, write.deadline) ??

@@ -88,12 +88,11 @@ export class SessionWriter {
   private async send(topic: Topic, request: ProduceRequest, call: Call, options: WriteOptions): Produced {
     const checked = beforeWriting(() => checkWrite(this.context.platform, topic, request, call.principal));
     const { partition = this.anyPartition(topic), batch } = checked;
-    const append = {
-      ...appendOf(topic, request, checked),
+    const append = Object.assign(appendOf(topic, request, checked), {
       anyContent: options.anyContent ?? false,
       transactionalId: options.transaction?.transactionalId ?? null,
       addsPartition: options.transaction?.add ?? false,
-    };
+    });
     const { offset, leader } = await this.queueOf(topic, partition).send(append, call.deadline);
     const { count } = readBatchHeader(batch);
     const { conditional } = checked;

@@ -3,6 +3,7 @@ import { mkdir, readdir, rename, rmdir, statfs, unlink } from 'node:fs/promises'
 import { promisify } from 'node:util';
 import { totalBytes } from '../bytes.ts';
 import type { Disk, DiskFile } from '../disk.ts';
+import { DirectWrites } from './direct-writes.ts';
 import { lockDirectory } from './directory-lock.ts';
 import { freeBytesOf } from './free-space.ts';
 import { MAX_SMALL_READ_BYTES, SmallReads } from './small-reads.ts';
@@ -28,7 +29,10 @@ const smallReads = new SmallReads();
 class NodeFile implements DiskFile {
   private descriptor: number | undefined;
   private slowUntilMs = 0;
-  private readonly running = new Set<Promise<unknown>>();
+  private runningCount = 0;
+  private drained: (() => void) | undefined;
+  /** Null if the system has none. */
+  private direct: DirectWrites | null | undefined;
 
   constructor(descriptor: number) {
     this.descriptor = descriptor;
@@ -40,6 +44,14 @@ class NodeFile implements DiskFile {
         ? this.writeAtOnce(descriptor, chunks, position)
         : (await writev(descriptor, chunks, position)).bytesWritten,
     );
+  }
+
+  tryWriteSynced(bytes: Uint8Array, position: number): Promise<boolean> {
+    return this.use(async (descriptor) => {
+      if (!DirectWrites.suit(bytes.length, position)) return false;
+      if (this.direct === undefined) this.direct = (await DirectWrites.beside(descriptor)) ?? null;
+      return this.direct !== null && (await this.direct.write(bytes, position));
+    });
   }
 
   read(target: Uint8Array, position: number): Promise<number> {
@@ -79,8 +91,12 @@ class NodeFile implements DiskFile {
     if (descriptor === undefined) return;
     this.descriptor = undefined;
     // The system gives the number to the next file opened: a call still queued would land in that.
-    await Promise.allSettled(this.running);
-    await close(descriptor);
+    if (this.runningCount > 0) {
+      await new Promise<void>((resolve) => {
+        this.drained = resolve;
+      });
+    }
+    await Promise.all([close(descriptor), this.direct?.close()]);
   }
 
   /** A few whole pages are only copied to the cache, which is over sooner than waking a thread. */
@@ -88,7 +104,7 @@ class NodeFile implements DiskFile {
     const sizeBytes = totalBytes(chunks);
     const whole = position % PAGE_BYTES === 0 && sizeBytes % PAGE_BYTES === 0;
     return (
-      whole && sizeBytes <= QUICK_BYTES && this.running.size === 0 && performance.now() >= this.slowUntilMs
+      whole && sizeBytes <= QUICK_BYTES && this.runningCount === 0 && performance.now() >= this.slowUntilMs
     );
   }
 
@@ -105,11 +121,14 @@ class NodeFile implements DiskFile {
       return Promise.reject(Object.assign(new Error('the file is closed'), { code: 'EBADF' }));
     }
     const result = call(this.descriptor);
-    const forget = (): boolean => this.running.delete(result);
-    this.running.add(result);
-    result.then(forget, forget);
+    this.runningCount++;
+    result.then(this.ended, this.ended);
     return result;
   }
+
+  private readonly ended = (): void => {
+    if (--this.runningCount === 0) this.drained?.();
+  };
 }
 
 export const nodeDisk: Disk = {

@@ -177,6 +177,8 @@ export class RaftReplica implements Replica, Scheduled {
       this.applier.appended(change.entries);
       budgets.hold(this, reason, sizeBytes);
     }
+    // The turn that sends a leader's entries then comes before the round that writes them: followers take longer.
+    if (reason === 'led') this.visit();
     this.log.write(change, () => {
       if (!this.raft) return;
       budgets.release(this, reason, sizeBytes);

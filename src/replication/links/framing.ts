@@ -3,6 +3,7 @@
  * the body, so that sending them needs no copy and receiving them needs one at most.
  */
 import { type ByteTools, totalBytes } from '../../platform/bytes.ts';
+import { writeInt32 } from '../../wire/batch.ts';
 
 const PREFIX_BYTES = 8;
 
@@ -22,9 +23,8 @@ export function parsed<Value>(parse: () => Value): Value {
 
 export function encodeFrame(tools: ByteTools, header: Uint8Array, body: readonly Uint8Array[]): Uint8Array[] {
   const head = tools.allocate(PREFIX_BYTES + header.length);
-  const view = new DataView(head.buffer, head.byteOffset, PREFIX_BYTES);
-  view.setUint32(0, header.length);
-  view.setUint32(4, totalBytes(body));
+  writeInt32(head, 0, header.length);
+  writeInt32(head, 4, totalBytes(body));
   head.set(header, PREFIX_BYTES);
   return [head, ...body];
 }
