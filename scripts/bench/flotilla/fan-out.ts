@@ -1,4 +1,4 @@
-import { connect } from '../../../src/index.ts';
+import { connect } from '../../../dist/index.js';
 import { Payloads } from '../../../src/tools/load/payloads.ts';
 import { FAN_OUT } from '../shapes.ts';
 import { scaled, type Workload } from '../system.ts';

@@ -1,4 +1,4 @@
-import { type Client, connect } from '../../../src/index.ts';
+import { type Client, connect } from '../../../dist/index.js';
 import { Latencies } from '../../../src/tools/load/latency.ts';
 import { checkReadBack, readTopic } from '../../../src/tools/load/topic-load.ts';
 import { KEY_FAN_OUT, KEY_READ, KEY_WRITE, WRITE_SHAPES } from '../shapes.ts';

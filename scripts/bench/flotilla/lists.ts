@@ -1,5 +1,5 @@
 /** Full-speed writes with one call for many records. */
-import type { Client, RecordInput } from '../../../src/index.ts';
+import type { Client, RecordInput } from '../../../dist/index.js';
 import { defaultInFlight } from '../../../src/tools/load/index.ts';
 import { Payloads } from '../../../src/tools/load/payloads.ts';
 import { checkReadBack, readTopic } from '../../../src/tools/load/topic-load.ts';

@@ -1,4 +1,4 @@
-import type { Job, JobOutcome } from '../../../src/index.ts';
+import type { Job, JobOutcome } from '../../../dist/index.js';
 import { JobRun } from '../jobs.ts';
 import { QUEUE } from '../shapes.ts';
 import { type Figures, type Settings, scaled, type Workload } from '../system.ts';

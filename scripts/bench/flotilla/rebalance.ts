@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, connect } from '../../../src/index.ts';
+import { type Client, connect } from '../../../dist/index.js';
 import { eventually } from '../../support/eventually.ts';
 import { secondsOf } from '../usage.ts';
 import { onRig, type Rig, TOPIC } from './rig.ts';

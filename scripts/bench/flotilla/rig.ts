@@ -1,4 +1,4 @@
-import { type Client, connect } from '../../../src/index.ts';
+import { type Client, connect } from '../../../dist/index.js';
 import { keepHeapHeadroom } from '../../../src/platform/node/heap.ts';
 import { type Cluster, planCluster } from '../../../src/tools/cluster/index.ts';
 import {

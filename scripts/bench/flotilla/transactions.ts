@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type Client, connect, partitionFor } from '../../../src/index.ts';
+import { type Client, connect, partitionFor } from '../../../dist/index.js';
 import { startCluster } from '../../../src/tools/cluster/index.ts';
 import { Latencies } from '../../../src/tools/load/latency.ts';
 import { readTopic } from '../../../src/tools/load/topic-load.ts';

@@ -1,6 +1,6 @@
 /** Whether retention, snapshots and compaction keep a node's footprint from growing with its history. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, connect } from '../../../src/index.ts';
+import { type Client, connect } from '../../../dist/index.js';
 import { generateLoad } from '../../../src/tools/load/generator.ts';
 import { eventually } from '../../support/eventually.ts';
 import { type Figures, scaled } from '../system.ts';

@@ -47,7 +47,7 @@ export class Intake {
     const { catalog, router } = this.context;
     const leader = { partition: this.partition, tail: this.currentWriter().keys, catalog, router, ownId };
     return withCondition(leader, keyCondition, deadline, (judge) =>
-      order.enter(judge, (judgeKey) => this.admit({ ...append, judgeKey }, deadline)),
+      order.enter(judge, (judgeKey) => this.admit(Object.assign({}, append, { judgeKey }), deadline)),
     );
   }
 

@@ -25,11 +25,11 @@ export function applyRules(
   { clock, bytes }: BrokerPlatform,
   time: ClusterTime,
 ): CheckedBatch {
-  const { batch, recordRules: rules } = append;
+  const { batch, recordRules: rules, requireKeys, transactionalId } = append;
   if (!rules)
     return {
       batch,
-      header: checkBatch(batch, checkKey ? { ...append, checkRecord: checkKey } : append, bytes),
+      header: checkBatch(batch, { requireKeys, transactionalId, checkRecord: checkKey }, bytes),
     };
   const nowMs = corrected(clock.wallMs(), time);
   const compressed = compressionOf(batch) !== 'none';
@@ -37,7 +37,7 @@ export function applyRules(
     (compressed ? sizeFault(record, rules) : undefined) ??
     checkKey?.(record) ??
     timestampFault(record, rules, nowMs);
-  const header = checkBatch(batch, { ...append, checkRecord }, bytes);
+  const header = checkBatch(batch, { requireKeys, transactionalId, checkRecord }, bytes);
   return { batch: rules.appendTime ? withAppendTime(batch, nowMs, bytes) : batch, header };
 }
 

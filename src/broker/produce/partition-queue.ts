@@ -122,7 +122,7 @@ export class PartitionQueue {
 
   private dispatch(write: Write, { nodeId, term }: Route): void {
     const { host, router, partitions } = this.context;
-    // A spread with fields after it takes V8's slow path.
+    // In Node 20 a spread that is followed by new fields makes a new hidden class each time, which slows all its users.
     const call = Object.assign({}, write.append, { term, groupId: this.groupId });
     const local = nodeId === host.nodeId ? partitions.get(this.groupId) : undefined;
     const appended =

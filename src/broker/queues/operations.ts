@@ -40,7 +40,7 @@ export function workerOperations(gateway: QueueGateway): WorkerOperations {
           const { verdicts } = await gateway.shards.call(
             queue,
             SETTLE,
-            { ...address, jobs: settlements },
+            { jobs: settlements, ...address },
             call.deadline,
           );
           return { jobs: verdicts.map(resultOf) };
@@ -62,7 +62,7 @@ function take(gateway: QueueGateway, request: Requests['take'], call: Call): Pro
   const patience = deadline.within(Math.min(waitMs, deadline.remainingMs * (1 - ANSWER_SHARE)));
   return gateway.asWorker(queue, call, async (address, topic) => {
     for (;;) {
-      const poll = { ...address, max, waitMs: Math.min(POLL_MS, patience.remainingMs) };
+      const poll = { max, waitMs: Math.min(POLL_MS, patience.remainingMs), ...address };
       const { leaseMs, jobs } = await gateway.shards.call(queue, TAKE, poll, deadline);
       try {
         // The token may have expired or been replaced during the wait.

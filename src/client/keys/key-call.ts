@@ -17,7 +17,7 @@ export function keyCall<Which extends 'getKey' | 'readKey' | 'listKeys'>(
     'read',
     (connection, timeoutMs) => {
       if (connection.level === undefined) throw noKeysInOldRelease(connection.url);
-      return connection.call(op, { ...fields, timeoutMs });
+      return connection.call(op, Object.assign({}, fields, { timeoutMs }));
     },
     pool.toCalmBroker(leader),
   );

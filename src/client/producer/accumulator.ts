@@ -120,7 +120,9 @@ export class Accumulator {
     const deletes = drafts.at(-1)?.value === null;
     return batch
       .wholeReceipt()
-      .then((receipt) => ({ ...receipt, keyOffset: deletes ? -1 : receipt.offset + receipt.count - 1 }));
+      .then((receipt) =>
+        Object.assign(receipt, { keyOffset: deletes ? -1 : receipt.offset + receipt.count - 1 }),
+      );
   }
 
   /** The conditional appends to these records' keys that are under way. */

@@ -108,7 +108,7 @@ export class Batch {
   wholeReceipt(): Promise<AppendReceipt> {
     this.close();
     this.atomic = true;
-    return this.done.then(() => ({ ...this.takeReceipt(), count: this.count }));
+    return this.done.then(() => Object.assign(this.takeReceipt(), { count: this.count }));
   }
 
   onAbort(signals: Signals, listener: () => void): void {
@@ -131,7 +131,7 @@ export class Batch {
     this.state = 'numbered';
     if (this.contents instanceof BatchBuilder) {
       this.memory = this.contents.bytes;
-      this.contents = this.contents.finish({ ...producer, gzip });
+      this.contents = this.contents.finish({ gzip, ...producer });
     } else {
       setBatchProducer(this.bytes, producer, this.bufferPool.tools);
     }

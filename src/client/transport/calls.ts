@@ -98,7 +98,7 @@ export async function call<Which extends Op>(
   checkRequest({ id: 1, op, ...fields } as Request);
   return pool.scope.within({ timeoutMs, signal }, (scope) =>
     persist(pool, scope, effect, (connection, attemptTimeoutMs) =>
-      connection.call(op, { ...fields, timeoutMs: attemptTimeoutMs }),
+      connection.call(op, Object.assign({}, fields, { timeoutMs: attemptTimeoutMs })),
     ),
   );
 }

@@ -36,12 +36,10 @@ export function keyOperations(context: ReadContext): KeyOperations {
   });
   return {
     getKey: row(async (request: Requests['getKey'], call) => {
-      const { topicId, partition, keyOffset, records } = await readKey(
-        context,
-        { ...request, limit: 0 },
-        call,
-      );
-      return { topicId, partition, keyOffset, ...(records[0] && { record: records[0] }) };
+      const latest = Object.assign({}, request, { limit: 0 });
+      const { topicId, partition, keyOffset, records } = await readKey(context, latest, call);
+      const [record] = records;
+      return record ? { topicId, partition, keyOffset, record } : { topicId, partition, keyOffset };
     }),
     readKey: row((request: Requests['readKey'], call) => readKey(context, request, call)),
     listKeys: row((request: Requests['listKeys'], call) => listKeys(context, request, call)),
@@ -72,9 +70,18 @@ async function readKey(
     place,
     deadline,
     (nodeId, { groupId, epoch }) => {
-      const range = { from: after + 1, to: before ?? null, limit, reverse };
-      const room = Math.min(maxBytes, MAX_PAGES * tuning.pageBytes);
-      const call = { groupId, epoch, key, ...range, maxBytes: room, following: false, offsetsOnly: false };
+      const call = {
+        groupId,
+        epoch,
+        key,
+        from: after + 1,
+        to: before ?? null,
+        limit,
+        reverse,
+        maxBytes: Math.min(maxBytes, MAX_PAGES * tuning.pageBytes),
+        following: false,
+        offsetsOnly: false,
+      };
       return keyIndexes.read(nodeId, call, deadline);
     },
   );
