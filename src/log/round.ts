@@ -61,6 +61,12 @@ export class Round {
     return bulk;
   }
 
+  /** Whether a segment that gained here now holds at least `pieceBytes` that its file lacks. */
+  leavesOwing(pieceBytes: number): boolean {
+    for (const segment of this.gainedBytes.keys()) if (segment.heldBytes >= pieceBytes) return true;
+    return false;
+  }
+
   /** The frame: it refers to the entries of the `bulk` segments, and carries all others. */
   encode(
     codec: FrameCodec,

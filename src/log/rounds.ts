@@ -207,7 +207,7 @@ export class Rounds {
     this.platform.counters.add('journalRounds', 1);
     this.platform.counters.time('sync', this.lastRoundEndMs - this.flightStartMs);
     const crowded = this.shelf.owedBytes >= tuning.writeBehindBytes;
-    if (this.shelf.owedBytes >= tuning.writePieceBytes || crowded)
+    if (crowded || round.leavesOwing(tuning.writePieceBytes))
       this.writeBehind(crowded ? 0 : tuning.writePieceBytes);
   }
 

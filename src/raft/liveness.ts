@@ -10,7 +10,7 @@ import { forgetLeader, restartElectionTimer, sendResign } from './roles.ts';
 import type { Following, State } from './state.ts';
 import type { NodeId } from './types.ts';
 
-export function start(state: State): void {
+export function start(state: State, atOnce: boolean): void {
   const { voters } = state.membership;
   const [first] = voters;
   restartElectionTimer(state);
@@ -18,7 +18,7 @@ export function start(state: State): void {
   if (first.replicaId === state.id && (state.term === 0 || voters.length === 1)) campaign(state);
   // The first founder may have asked for our vote before we existed.
   else if (state.term === 0) inquire(state, first);
-  else hasten(state, false);
+  else hasten(state, atOnce);
 }
 
 export function linkChanged(state: State, nodeId: NodeId, crashed: boolean): void {

@@ -106,9 +106,12 @@ export class Raft {
     return this.state.leading?.followers ?? [];
   }
 
-  /** Begins to look for a leader. A sole voter, and the first founder of a new group, campaign at once. */
-  start(): void {
-    start(this.state);
+  /**
+   * Begins to look for a leader. A sole voter, and the first founder of a new group, campaign at once. So does the
+   * first in line with `atOnce`, which is for when the links have had time to form.
+   */
+  start(atOnce = false): void {
+    start(this.state, atOnce);
   }
 
   /** False once the replica is asleep: it needs no more ticks until it calls `wake`. */

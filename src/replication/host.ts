@@ -48,8 +48,6 @@ class NodeHost implements Host {
   private meeting: Meeting | undefined;
   private machineFor: ((replica: Replica) => StateMachine) | undefined;
   private subscriptions: Unsubscribe[] = [];
-  /** Replicas whose cores have yet to start. Undefined once the links are open and they may. */
-  private unstarted: RaftReplica[] | undefined = [];
   private announced = { unfit: false, diskFull: false };
   private hungPings = 0;
   private auditing: Iterator<RaftReplica> | undefined;
@@ -159,8 +157,7 @@ class NodeHost implements Host {
       }),
     ];
     await cluster.connect();
-    scheduler.sweep(this.unstarted ?? [], (group) => this.begin(group));
-    this.unstarted = undefined;
+    this.node.starter.begin(this.node.groups.get(ROOT_GROUP));
   }
 
   async resign(): Promise<void> {
@@ -240,6 +237,11 @@ class NodeHost implements Host {
     return this.node.leaderships.get(groupId);
   }
 
+  needLeader(groupId: GroupId): void {
+    const group = this.node.groups.get(groupId);
+    if (group) this.node.starter.hurry(group);
+  }
+
   reportedSlow(nodeId: NodeId): Slowness | undefined {
     return this.node.mesh.slowNodes.reported(nodeId);
   }
@@ -309,18 +311,8 @@ class NodeHost implements Host {
     group.attach(this.machineFor(group));
     this.node.divergences.recall(group);
     if (scheduler.stopped) group.close();
-    else if (this.unstarted) this.unstarted.push(group);
-    else scheduler.sweep([group], () => this.begin(group));
+    else this.node.starter.add(group);
     return group;
-  }
-
-  private begin(group: RaftReplica): void {
-    const { raft } = group;
-    if (!raft) return;
-    raft.start();
-    if (group.log.damage.length > 0) this.node.repairer.found(group);
-    const early = this.node.early.take(group.groupId);
-    if (early) raft.receive(early.from, early.message);
   }
 
   private canHandOver(group: RaftReplica): boolean {
@@ -354,7 +346,7 @@ class NodeHost implements Host {
     scheduler.sweep([...groups.values()], (group) => {
       // A replica that is still damaged says so again.
       group.damagedPeers?.delete(nodeId);
-      group.raft?.linkChanged(nodeId, crashed);
+      if (!this.node.starter.isDormant(group)) group.raft?.linkChanged(nodeId, crashed);
       if (group.raft?.role === 'leader') group.changed();
     });
     leaderships.linkChanged(nodeId);
@@ -400,7 +392,7 @@ class NodeHost implements Host {
       this.auditing ??= groups.values();
       const next = this.auditing.next();
       if (next.done) this.auditing = undefined;
-      else next.value.raft?.audit();
+      else if (!this.node.starter.isDormant(next.value)) next.value.raft?.audit();
     }
   }
 }

@@ -45,6 +45,9 @@ export interface HostTuning extends RaftOptions {
   readonly groupsPerTick: number;
   /** How many groups get a share of background work before sockets and timers run again. */
   readonly groupsPerTurn: number;
+  /** How many groups of a node that has come up look for a leader at once, and how long each counts at most. */
+  readonly maxStartingGroups: number;
+  readonly startingMs: number;
   /** Each group is audited once in this time, as far as the rate allows. */
   readonly auditMs: number;
   readonly maxAuditsPerSecond: number;
@@ -124,6 +127,8 @@ export const DEFAULT_HOST_TUNING: HostTuning = {
   tickMs: 100,
   groupsPerTick: 400,
   groupsPerTurn: 512,
+  maxStartingGroups: 128,
+  startingMs: 1000,
   auditMs: 120_000,
   maxAuditsPerSecond: 10,
   maxEarlyMessages: 20_000,

@@ -189,6 +189,8 @@ export interface Host {
   /** Undefined if no live node claims to lead the group. */
   leadership(groupId: GroupId): Leadership | undefined;
   readonly leadershipChanged: Emitter<[groupId: GroupId]>;
+  /** A request waits for the group to have a leader. After a start, its election then goes ahead of others. */
+  needLeader(groupId: GroupId): void;
 
   /** Also describes this node. */
   peer(nodeId: NodeId): Peer | undefined;

@@ -1,9 +1,11 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdir, statfs } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import { mkdir, mkdtemp, readdir, readFile, readlink, rm, statfs } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { Socket } from 'node:net';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test from 'ava';
 import { WebSocketServer } from 'ws';
@@ -213,4 +215,36 @@ test('a refused upgrade gives its reason, if that is a short plain text', async 
     'it answered HTTP 503 instead of opening a WebSocket',
   );
   t.is(await messageFor('text/html', '<p>no room'), 'it answered HTTP 503 instead of opening a WebSocket');
+});
+
+test('a synced write is direct where the file system is trusted with it, and is seen by other reads', async (t) => {
+  const folder = await mkdtemp(join(tmpdir(), 'flotilla-direct-'));
+  t.teardown(() => rm(folder, { recursive: true }));
+  const path = join(folder, 'journal');
+  const file = await nodeDisk.open(path, 'create');
+  await file.write([Buffer.alloc(16_384, 1)], 0);
+  await file.sync();
+  const flagsOfDescriptors = async (): Promise<number[]> => {
+    const flags = [];
+    for (const name of await readdir('/proc/self/fd').catch(() => [])) {
+      if ((await readlink(`/proc/self/fd/${name}`).catch(() => '')) !== path) continue;
+      flags.push(
+        Number.parseInt(/flags:\s*(\d+)/.exec(await readFile(`/proc/self/fdinfo/${name}`, 'utf8'))[1], 8),
+      );
+    }
+    return flags;
+  };
+
+  t.false(await file.tryWriteSynced(Buffer.alloc(512, 2), 4096));
+  t.false(await file.tryWriteSynced(Buffer.alloc(4096, 2), 512));
+  const written = await file.tryWriteSynced(Buffer.alloc(4096, 3), 4096);
+
+  const trusted = process.platform === 'linux' && [0xef53, 0x58465342].includes((await statfs(folder)).type);
+  const synced = constants.O_DIRECT | constants.O_DSYNC;
+  t.is(written, trusted);
+  t.is((await flagsOfDescriptors()).filter((flags) => (flags & synced) === synced).length, Number(trusted));
+  t.deepEqual(await readFile(path), Buffer.alloc(16_384, 1).fill(written ? 3 : 1, 4096, 8192));
+  await file.close();
+  t.deepEqual(await flagsOfDescriptors(), []);
+  await t.throwsAsync(file.tryWriteSynced(Buffer.alloc(4096), 0), { code: 'EBADF' });
 });

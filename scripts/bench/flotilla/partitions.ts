@@ -48,13 +48,21 @@ export const failover = onRig(async (rig) => {
 export function idleWith(fullPartitions: number): Workload {
   return onRig(async (rig) => {
     const { seconds, warmUpSeconds } = rig.settings;
-    const createSeconds = await secondsOf(() => rig.createTopic(scaled(fullPartitions, rig.settings)));
+    const partitions = scaled(fullPartitions, rig.settings);
+    const createSeconds = await secondsOf(() => rig.createTopic(partitions));
     await sleep(warmUpSeconds * 1000);
     const before = rig.usage();
     await sleep(seconds * 1000);
     const { cpuSeconds, memoryMiB } = rig.usage();
     const cpuPercent = (100 * (cpuSeconds - before.cpuSeconds)) / seconds / rig.cluster.nodes.length;
-    return { createSeconds, cpuPercent, memoryMiB, restartSeconds: await rig.restartSeconds() };
+    const killedMs = performance.now();
+    let firstWriteSeconds = 0;
+    const restartSeconds = await rig.restartSeconds(async () => {
+      // The partition that was made last has the last turn to elect.
+      await rig.client.produce(TOPIC, { value: 'x' }, { partition: partitions - 1 });
+      firstWriteSeconds = (performance.now() - killedMs) / 1000;
+    });
+    return { createSeconds, cpuPercent, memoryMiB, firstWriteSeconds, restartSeconds };
   });
 }
 

@@ -65,10 +65,11 @@ export class Rig {
   }
 
   /** Kills every node, and times how long it takes until all replicas are in sync again. */
-  async restartSeconds(): Promise<number> {
+  async restartSeconds(onceReady?: () => Promise<void>): Promise<number> {
     await Promise.all(this.cluster.nodes.map(({ id }) => this.cluster.kill(id)));
     return secondsOf(async () => {
       await this.cluster.startAll();
+      await onceReady?.();
       await this.healthy();
     });
   }

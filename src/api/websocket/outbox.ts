@@ -80,7 +80,7 @@ export class Outbox<Body> {
   records(id: RequestId, page: Page, packed: boolean): void {
     const { codec, encoded, tools, tuning } = this.context;
     const bytes = pageBytes(page);
-    const body = packed ? codec.encodePage({ ...page, bytes }) : encoded.get(page);
+    const body = packed ? codec.encodePage(Object.assign({}, page, { bytes })) : encoded.get(page);
     if (body !== undefined) {
       this.add(bytes, () => {
         codec.page(id, 'event', body);

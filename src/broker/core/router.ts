@@ -118,8 +118,9 @@ export class Router {
     return this.host.replica(groupId)?.leading ? this.host.nodeId : this.host.leadership(groupId)?.nodeId;
   }
 
-  /** One group's share of `host.leadershipChanged`, so that thousands can wait cheaply. */
+  /** One group's share of `host.leadershipChanged`, so that thousands can wait cheaply. Asking hurries its election. */
   leaderChanged(groupId: GroupId): Watchable {
+    if (this.leaderOf(groupId) === undefined) this.host.needLeader(groupId);
     return this.leaderWatchers.of(groupId);
   }
 

@@ -74,7 +74,7 @@ export function afterBatch(
     epoch: header.epoch,
     activeMs: entry.timeMs,
     // A spread would leave room for sixteen more in each of very many arrays.
-    batches: earlier.concat(batch),
+    batches: earlier.concat([batch]),
     owner,
     guarded,
   };

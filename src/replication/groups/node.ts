@@ -25,6 +25,7 @@ import { LinkBudgets } from './link-budget.ts';
 import { PeerOutbox } from './peer-outbox.ts';
 import type { RaftReplica } from './raft-replica.ts';
 import { Scheduler } from './scheduler.ts';
+import { Starter } from './starter.ts';
 import { Steering } from './steering.ts';
 
 export interface NodeParts {
@@ -53,6 +54,7 @@ export class Node {
   readonly leaderships = new Leaderships(this);
   readonly divergences = new Divergences(this);
   readonly steering = new Steering(this);
+  readonly starter = new Starter(this);
   readonly early = new EarlyMessages(this);
   readonly throttle = new Throttle(this);
   readonly calls = new Calls(this);

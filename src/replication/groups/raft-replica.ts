@@ -129,6 +129,7 @@ export class RaftReplica implements Replica, Scheduled {
 
   confirm(): Promise<boolean> {
     if (!this.raft) return Promise.resolve(false);
+    this.node.starter.hurry(this);
     this.confirmations ??= new Confirmations(this.node);
     this.visit();
     return this.confirmations.join();

@@ -78,6 +78,7 @@ function makeTuning(random: SeededRandom): BrokerTuning {
       groupBudgetBytes: random.pick([4096, 1_000_000, 1_000_000]),
       chunkBytes: random.pick([300, 4096]),
       groupsPerTurn: random.pick([2, 256]),
+      ...random.pick([{}, { maxStartingGroups: 2, startingMs: 50 }]),
       ...random.pick(LINK_LIMITS),
     },
     controller: {
