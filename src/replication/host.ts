@@ -31,6 +31,8 @@ import {
 } from './types.ts';
 
 const RESIGN_POLL_MS = 10;
+/** Audits that go together share their frames and ticks, which are most of their cost. */
+const MAX_AUDITS_AT_ONCE = 32;
 
 export function createHost(platform: BrokerPlatform, store: Store, options: HostOptions): Host {
   return new NodeHost(platform, store, options);
@@ -388,6 +390,7 @@ class NodeHost implements Host {
     const { groups, tuning } = this.node;
     this.auditsDue +=
       tuning.pingMs * Math.min(groups.size / tuning.auditMs, tuning.maxAuditsPerSecond / 1000);
+    if (this.auditsDue < Math.min(MAX_AUDITS_AT_ONCE, groups.size / MAX_AUDITS_AT_ONCE)) return;
     for (; this.auditsDue >= 1; this.auditsDue--) {
       this.auditing ??= groups.values();
       const next = this.auditing.next();
