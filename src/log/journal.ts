@@ -6,6 +6,7 @@
 import type { DiskFile } from '../platform/disk.ts';
 import {
   fillTo,
+  halt,
   isShortage,
   openOrCreate,
   syncDirectory,
@@ -127,12 +128,15 @@ export class Journal {
   private async write(frame: Uint8Array): Promise<void> {
     const { file, position, round } = this.cursor;
     this.codec.stamp(frame, round);
-    if (!(await this.handle.tryWriteSynced?.(frame, position))) {
+    if (!(await this.handle.tryWriteSynced?.(frame, position).catch(this.cannotSync))) {
       await this.space.insist(() => writeFully(this.handle, [frame], position));
       await syncFile(this.shelf.platform, this.handle, this.shelf.layout.journalFile(file.number));
     }
     this.cursor = { file, position: position + frame.length, round: round + 1 };
   }
+
+  private readonly cannotSync = (error: unknown): Promise<never> =>
+    halt(this.shelf.platform, `cannot sync ${this.shelf.layout.journalFile(this.cursor.file.number)}`, error);
 
   private async roll(neededBytes: number): Promise<void> {
     let next = await this.spare;

@@ -10,7 +10,7 @@ import { Retry } from './retry.ts';
 import { forgetLeader, restartElectionTimer } from './roles.ts';
 import type { Campaign, State } from './state.ts';
 import { compareToLog } from './terms.ts';
-import type { ReplicaId } from './types.ts';
+import type { Member, ReplicaId } from './types.ts';
 import { writeBallot } from './writes.ts';
 
 export function campaign(state: State, invited = false): void {
@@ -109,13 +109,16 @@ export function hasten(state: State, atOnce: boolean): void {
 }
 
 function isHeir(state: State): boolean {
-  const heir = lineOfSuccession(state).find(
+  return findHeir(state)?.replicaId === state.id;
+}
+
+export function findHeir(state: State): Member | undefined {
+  return lineOfSuccession(state).find(
     (voter) =>
       voter.replicaId !== state.formerLeader?.replicaId &&
       (voter.replicaId === state.id || state.isLinked(voter)) &&
       state.host.isFit(voter.nodeId),
   );
-  return heir?.replicaId === state.id;
 }
 
 export function tickElection(state: State): void {
@@ -138,7 +141,7 @@ export function tickElection(state: State): void {
 }
 
 /** Without links to a majority there is nothing to do but sleep until a link changes. */
-function couldWin(state: State): boolean {
+export function couldWin(state: State): boolean {
   const reachable = isMajority(
     state.membership,
     (voter) => voter.replicaId === state.id || state.isLinked(voter),

@@ -1,5 +1,5 @@
 /** How a replica that hears no heartbeats finds out that its leader is gone. */
-import { askForVote, campaign, hasten, onPreVote } from './election.ts';
+import { askForVote, campaign, findHeir, hasten, onPreVote } from './election.ts';
 import type { Address } from './environment.ts';
 import { relink } from './leading.ts';
 import { findVoter } from './membership.ts';
@@ -13,12 +13,17 @@ import type { NodeId } from './types.ts';
 export function start(state: State, atOnce: boolean): void {
   const { voters } = state.membership;
   const [first] = voters;
+  // A read may have woken it before.
+  if (state.leading) return;
   restartElectionTimer(state);
   if (!first) return;
   if (first.replicaId === state.id && (state.term === 0 || voters.length === 1)) campaign(state);
   // The first founder may have asked for our vote before we existed.
   else if (state.term === 0) inquire(state, first);
   else hasten(state, atOnce);
+  // The first in line may not have started yet.
+  const heir = atOnce && !state.campaign && !state.following ? findHeir(state) : undefined;
+  if (heir) inquire(state, heir);
 }
 
 export function linkChanged(state: State, nodeId: NodeId, crashed: boolean): void {

@@ -16,7 +16,7 @@
  * Left out on purpose: leases, since no clock is trusted for safety, and joint consensus.
  */
 import { fence } from './divergence.ts';
-import { campaign, countOwnVote, tickElection } from './election.ts';
+import { campaign, couldWin, countOwnVote, tickElection } from './election.ts';
 import type {
   Address,
   Environment,
@@ -99,6 +99,11 @@ export class Raft {
   /** Leading, not handing over, and with its no-op and the last change committed. */
   get mayChangeMembership(): boolean {
     return mayChangeMembership(this.state);
+  }
+
+  /** Whether this is a voter with links to a majority. */
+  get electable(): boolean {
+    return !this.state.fenced && couldWin(this.state);
   }
 
   /** Every other member, on a leader. */

@@ -159,7 +159,7 @@ class NodeHost implements Host {
       }),
     ];
     await cluster.connect();
-    this.node.starter.begin(this.node.groups.get(ROOT_GROUP));
+    this.node.starter.begin();
   }
 
   async resign(): Promise<void> {

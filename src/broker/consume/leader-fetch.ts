@@ -11,6 +11,7 @@ import type { AbortedTransaction, StoredPage } from '../partition/transactions/r
 import type { ReadContext } from './context.ts';
 import { adapted, type FetchCursor, gather } from './gather.ts';
 import {
+  confirmCaughtUp,
   confirmLeading,
   findLeading,
   findReplicas,
@@ -69,7 +70,7 @@ export async function fetchFromLeaders(
     return { partition, source, offset, roomBytes: maxBytes, pages: [] };
   });
   const live = cursors.filter((cursor): cursor is Cursor => !isRefusal(cursor));
-  await Promise.all(live.filter(isOutOfRange).map((cursor) => confirmRange(cursor, call)));
+  await Promise.all(live.filter(isOutOfRange).map((cursor) => confirmRange(cursor, call, anyReplica)));
   // A refusal goes out at once, as the client has something to do about it.
   const minBytes = live.length < cursors.length ? 0 : request.minBytes;
   await gather(
@@ -107,10 +108,11 @@ function isOutOfRange({ partition, offset }: Cursor): boolean {
   return offset < partition.startOffset || offset > partition.logEnd;
 }
 
-/** A consumer answers "out of range" by leaping to the start or the end, so only a sure leader says it. */
-async function confirmRange(cursor: Cursor, call: Call): Promise<void> {
+/** A consumer answers "out of range" by leaping to the start or the end, so only a replica that is sure says it. */
+async function confirmRange(cursor: Cursor, call: Call, anyReplica: boolean): Promise<void> {
   const { partition, offset } = cursor;
-  cursor.failure = await confirmLeading(partition, call).then(() => partition.rangeError(offset), asRefusal);
+  const confirm = anyReplica ? confirmCaughtUp : confirmLeading;
+  cursor.failure = await confirm(partition, call).then(() => partition.rangeError(offset), asRefusal);
 }
 
 /** Compaction left nothing up to the end. A Kafka consumer moves on only when a batch tells it to. */

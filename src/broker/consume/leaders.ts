@@ -46,6 +46,11 @@ export async function confirmLeading({ replica }: Partition, { deadline }: Call)
   if (!replica.leading || replica.term !== term) throw notLeader(replica);
 }
 
+/** Resolves once this node's replica, in whatever role, has all that was committed. */
+export function confirmCaughtUp({ replica }: Partition, { deadline }: Call): Promise<void> {
+  return deadline.race(confirmRead(replica), () => notLeader({ groupId: replica.groupId }));
+}
+
 /** Puts a question to each place's confirmed leader, if that is this node. */
 export async function askLeaders<Asked extends LedPlace, Answer>(
   context: ReadContext,
@@ -89,9 +94,8 @@ export async function askReplicas<Answer>(
 ): Promise<(Answer | Refusal)[]> {
   const answers = (await findReplicas(context, places, call)).map(async (partition) => {
     if (isRefusal(partition)) return partition;
-    const { replica } = partition;
     try {
-      await call.deadline.race(confirmRead(replica), () => notLeader({ groupId: replica.groupId }));
+      await confirmCaughtUp(partition, call);
       return ask(partition);
     } catch (error) {
       return asRefusal(error);

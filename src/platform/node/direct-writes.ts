@@ -27,6 +27,8 @@ const spareMemories: Uint8Array[] = [];
 export class DirectWrites {
   private readonly descriptor: number;
   private readonly memory: Uint8Array;
+  /** The device wants larger blocks, or the file takes no direct writes after all. */
+  private unfit = false;
 
   private constructor(descriptor: number, memory: Uint8Array) {
     this.descriptor = descriptor;
@@ -54,11 +56,13 @@ export class DirectWrites {
 
   /** True once all of `bytes` are durable. */
   async write(bytes: Uint8Array, position: number): Promise<boolean> {
+    if (this.unfit) return false;
     this.memory.set(bytes);
     try {
       const { bytesWritten } = await write(this.descriptor, this.memory, 0, bytes.length, position);
       return bytesWritten === bytes.length;
     } catch (error) {
+      this.unfit = errnoOf(error) === 'EINVAL';
       if (REFUSALS.includes(errnoOf(error) ?? '')) return false;
       throw error;
     }

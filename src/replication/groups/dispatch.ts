@@ -12,7 +12,7 @@ export function dispatch(node: Node, from: NodeId, item: Item, body: Uint8Array)
   const { groupId } = item;
   const group = node.groups.get(groupId);
   const message = toMessage(node.platform.bytes, item, body);
-  if (group && (message || item.kind === 'call')) node.starter.rouse(group);
+  if (group && (message || item.kind === 'call')) node.starter.rouse(group, item.kind === 'inquire');
   if (message) {
     if (group) group.raft?.receive(from, message);
     else node.early.keep(groupId, from, message);

@@ -1,3 +1,4 @@
+import { ROOT_GROUP } from '../types.ts';
 import type { Node } from './node.ts';
 import type { RaftReplica } from './raft-replica.ts';
 
@@ -28,9 +29,10 @@ export class Starter {
     return this.dormant.has(group);
   }
 
-  begin(first: RaftReplica | undefined): void {
+  begin(): void {
+    const root = this.node.groups.get(ROOT_GROUP);
     this.open = true;
-    if (first) this.rouse(first);
+    if (root) this.rouse(root);
     // Each node takes its own first, and so rouses the others' replicas.
     for (const group of [...this.dormant].filter((group) => !this.isOurs(group))) {
       this.dormant.delete(group);
@@ -40,8 +42,8 @@ export class Starter {
   }
 
   /** Call before a core is given a peer's message. */
-  rouse(group: RaftReplica): void {
-    if (this.dormant.size > 0 && this.dormant.delete(group)) this.start(group);
+  rouse(group: RaftReplica, atOnce = false): void {
+    if (this.dormant.size > 0 && this.dormant.delete(group)) this.start(group, atOnce);
   }
 
   /** A request waits for the group. Its preferred leader may be dormant too, so this replica stands itself. */
@@ -55,24 +57,25 @@ export class Starter {
   }
 
   private fill(atOnce: boolean): void {
-    const { platform, scheduler, tuning } = this.node;
+    const { platform, scheduler, tuning, groups } = this.node;
     const nowMs = platform.clock.monotonicMs();
-    // A group that has lost its majority must not keep the others waiting.
-    this.electing = this.electing.filter(
-      ({ group, untilMs }) => group.raft && !group.linked && nowMs < untilMs,
-    );
+    // Once the root has a leader the links have formed, and a group without a majority must not keep the others waiting.
+    const linksFormed = groups.get(ROOT_GROUP)?.linked;
+    const counts = ({ raft, linked }: RaftReplica): boolean =>
+      raft !== undefined && !linked && (raft.electable || !linksFormed);
+    this.electing = this.electing.filter(({ group, untilMs }) => counts(group) && nowMs < untilMs);
     for (const group of this.dormant) {
       if (this.electing.length >= tuning.maxStartingGroups) break;
       this.electing.push({ group, untilMs: nowMs + tuning.startingMs });
-      this.dormant.delete(group);
-      this.start(group, atOnce);
+      this.rouse(group, atOnce);
     }
     if (this.dormant.size > 0) scheduler.after(LOOK_MS, () => this.fill(true));
     else this.electing = [];
   }
 
-  private isOurs({ placement, membership }: RaftReplica): boolean {
-    return (placement?.preferredLeaders[0] ?? membership.voters[0]?.nodeId) === this.node.nodeId;
+  /** A guess, since placements come later. A wrong one costs a message. */
+  private isOurs({ membership }: RaftReplica): boolean {
+    return membership.voters[0]?.nodeId === this.node.nodeId;
   }
 
   private start(group: RaftReplica, atOnce = false): void {

@@ -81,6 +81,21 @@ export class SimDisk implements Disk {
     };
     return {
       write: (chunks, position) => call('write', () => this.write(inode, chunks, position, path)),
+      tryWriteSynced: async (bytes, position) => {
+        if (!this.drive.directWrites) return false;
+        const count = await call('write', () => this.write(inode, [bytes], position, path)).catch((error) => {
+          if (error.code !== 'ENOSPC') throw error;
+        });
+        if (count !== bytes.length) return false;
+        const { mark } = inode;
+        // Unlike a sync, it saves nothing else of the file.
+        await call(
+          'sync',
+          () => inode.syncOnly(bytes, position),
+          () => inode.failSync(mark),
+        );
+        return true;
+      },
       read: (target, position) => call('read', () => this.read(inode, target, position, path)),
       sync: () => {
         const { mark } = inode;

@@ -44,6 +44,8 @@ export class SimDrive {
   /** A write that would pass this is cut short, and then fails with `ENOSPC`. */
   capacityBytes = Number.POSITIVE_INFINITY;
   shortWriteChance = 0;
+  /** Whether files take writes that are synced in the same step. */
+  directWrites = false;
   openFileCount = 0;
   /** With this many files open, a call that needs a descriptor fails with `EMFILE`. Sockets do not count. */
   descriptorLimit = Number.POSITIVE_INFINITY;

@@ -89,6 +89,19 @@ export class Inode {
     for (const change of this.settle(mark)) apply(change, this.durable);
   }
 
+  /** Call right after writing these bytes. Older changes to the same place can no longer reach the medium. */
+  syncOnly(bytes: Uint8Array, position: number): void {
+    const end = position + bytes.length;
+    const within = (change: Change): boolean =>
+      change.bytes !== undefined &&
+      change.position >= position &&
+      change.position + change.bytes.length <= end;
+    const left = this.unsynced.filter((change) => !within(change));
+    this.settledCount += this.unsynced.length - left.length;
+    this.unsynced = left;
+    this.durable.write(Buffer.from(bytes), position);
+  }
+
   /** As on Linux, the pages stay readable and count as clean, so that a retry succeeds and saves nothing. */
   failSync(mark: number): void {
     for (const change of this.settle(mark)) if (!change.bytes) apply(change, this.durable);

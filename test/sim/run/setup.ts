@@ -34,7 +34,11 @@ export interface Setup {
   /** The guarded producers that a node remembers, if that is so few that some are evicted. */
   readonly maxProducers: number | undefined;
   readonly network: { readonly latencyMs: Range; readonly windowBytes: number; readonly splitChance: number };
-  readonly disk: { readonly syncLatencyMs: Range; readonly shortWriteChance: number };
+  readonly disk: {
+    readonly syncLatencyMs: Range;
+    readonly shortWriteChance: number;
+    readonly directWrites: boolean;
+  };
 }
 
 function makeTopic(random: SeededRandom, kind: TopicSetup['kind'], replicas: number): TopicSetup {
@@ -133,6 +137,7 @@ export function makeSetup(random: SeededRandom, long: boolean): Setup {
         [2, 40],
       ]),
       shortWriteChance: random.pick([0, 0, 0.1]),
+      directWrites: random.pick([false, true]),
     },
     secured: random.chance(0.2),
     long,

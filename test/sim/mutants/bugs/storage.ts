@@ -17,6 +17,11 @@ export const STORAGE_BUGS: readonly Bug[] = [
     caughtBy: NOT_DURABLE,
   },
   {
+    name: 'take a direct write that was turned down for durable',
+    patches: [patch('log/journal.ts', '.catch(this.cannotSync)', '.catch(this.cannotSync).then(() => true)')],
+    caughtBy: NOT_DURABLE,
+  },
+  {
     name: 'do not sync directories',
     patches: [patch('log/files.ts', 'platform.disk.syncDirectory(path)', 'Promise.resolve()')],
     caughtBy: NOT_DURABLE,
