@@ -24,7 +24,7 @@ export const flotilla: System = {
   name: 'flotilla',
   async describe() {
     const { version } = JSON.parse(await readFile(new URL('../../../package.json', import.meta.url), 'utf8'));
-    return `${version}, with its defaults: every ack follows an fdatasync on a majority`;
+    return `${version}, with its defaults: every ack follows a sync on a majority`;
   },
   workloads: {
     bulk: writes(WRITE_SHAPES.bulk),

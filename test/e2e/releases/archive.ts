@@ -1,8 +1,21 @@
-/** A cluster's data folders as one file, beside what a client saw in that cluster. */
+/** A cluster's data folders and its backup as one file, beside what a client saw in that cluster. */
+import { execFile } from 'node:child_process';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
+import { promisify } from 'node:util';
 import { gunzipSync, gzipSync } from 'node:zlib';
+import { COMMAND } from '../../../src/tools/command-path.ts';
 import type { Survey } from './survey.ts';
+
+/** Runs a command on the backup that lies among the data folders. */
+export async function runBackup(
+  words: string[],
+  dataPath: string,
+  servers: readonly string[],
+): Promise<void> {
+  const args = [COMMAND, ...words, join(dataPath, 'backup'), '--servers', servers.join()];
+  await promisify(execFile)(process.execPath, args);
+}
 
 export async function pack(dataPath: string, seen: Survey, archivePath: string): Promise<void> {
   const files: Record<string, string> = {};

@@ -1,12 +1,14 @@
 /** Records what this release stores, for `releases.test.ts`: `npx tsx test/e2e/releases/record.ts`. */
+import assert from 'node:assert/strict';
 import { readFile } from 'node:fs/promises';
 import { eventually } from '../../../scripts/support/eventually.ts';
 import { type Client, connect } from '../../../src/index.ts';
 import { startCluster } from '../../../src/tools/cluster/index.ts';
-import { pack } from './archive.ts';
+import { pack, runBackup } from './archive.ts';
 import { recordsOf, survey } from './survey.ts';
 
 const KEYS = 10;
+const CENTURY_MS = 100 * 365 * 24 * 3_600_000;
 
 /** Small appends, which the journal carries, and a bulk one, which it only refers to. */
 async function writeOrders(client: Client, round: string): Promise<void> {
@@ -32,6 +34,32 @@ async function writeCompacted(client: Client): Promise<void> {
   await client.topics.alter('settings', { config: { 'cleanup.policy': 'delete' } });
 }
 
+/** One transaction that commits, and one that is aborted after a part of it may have been written. */
+async function writeAccounts(client: Client, round: string): Promise<void> {
+  const { keyOffset } = await client.read('accounts', 'ada');
+  const transfer = () =>
+    client.transaction((tx) => {
+      tx.produce('orders', { value: `transfer ${round}` }, { partition: 2 });
+      tx.append('accounts', [{ key: 'ada', value: round }], { expectedKeyOffset: keyOffset });
+      tx.append('accounts', [{ key: `to-${round}`, value: round }], { expectedKeyOffset: -1 });
+    });
+  await transfer();
+  await assert.rejects(transfer(), { code: 'OFFSET_MISMATCH' });
+  await client.produce('accounts', { key: `closed-${round}`, value: 'x' });
+  await client.produce('accounts', { key: `closed-${round}`, value: null });
+}
+
+/** Leaves one more job done, one dead and one delayed. */
+async function workMail(client: Client, round: string): Promise<void> {
+  await client.produce('mail', { key: round, value: 'later' }, { delayMs: CENTURY_MS });
+  await client.produce('mail', { key: round, value: 'good' });
+  await client.produce('mail', { key: round, value: 'bad' });
+  const worker = await client.work('mailer', (job) => job.text() === 'bad' && job.reject('no such address'));
+  const dead = round === 'first' ? 1 : 2;
+  await eventually('the dead letter', async () => (await client.queues.describe('mailer')).dead === dead);
+  await worker.close();
+}
+
 const cluster = await startCluster();
 const client = await connect({ servers: cluster.servers });
 try {
@@ -39,6 +67,11 @@ try {
   await writeOrders(client, 'first');
   await client.groups.seek('billing', { topic: 'orders', to: 'end' });
   await writeCompacted(client);
+  await client.topics.create('accounts', { partitions: 2, config: { 'index.keys': true } });
+  await writeAccounts(client, 'first');
+  await client.topics.create('mail', { partitions: 2 });
+  await client.queues.create('mailer', { topic: 'mail', attempts: 3 });
+  await workMail(client, 'first');
   await client.topics.create('gone');
   await client.produce('gone', { value: 'x' });
 
@@ -46,6 +79,9 @@ try {
   await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));
   await cluster.startAll();
   await writeOrders(client, 'second');
+  await writeAccounts(client, 'second');
+  await workMail(client, 'second');
+  await client.produce('mail', { key: 'waiting', value: 'not yet taken' });
   await client.topics.trim('orders', { partition: 0, before: 5 });
   await client.topics.delete('gone');
   await client.topics.create('lone', { replicas: 1 });
@@ -53,6 +89,7 @@ try {
   await client.groups.seek('audit', { topic: 'orders', to: 'start' });
 
   const seen = await survey(client);
+  await runBackup(['backup', 'create'], cluster.dataPath, cluster.servers);
   await Promise.all(cluster.nodes.map(({ id }) => cluster.kill(id)));
   const { version } = JSON.parse(await readFile('package.json', 'utf8'));
   await pack(cluster.dataPath, seen, `test/e2e/releases/${version}.json.gz`);

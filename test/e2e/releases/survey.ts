@@ -13,7 +13,8 @@ export async function survey(client: Client) {
     for (const { partition, start, end } of partitions) {
       logs.push({ start, end, records: await recordsOf(client, name, partition) });
     }
-    topics.push({ name, id, config, logs });
+    const keys = String(config['index.keys']) === 'true' ? await keysOf(client, name) : undefined;
+    topics.push({ name, id, config, logs, keys });
   }
   const groups = [];
   for (const { name } of await client.groups.list()) {
@@ -23,7 +24,30 @@ export async function survey(client: Client) {
       offsets: partitions.map(({ topic, partition, committed }) => [topic, partition, committed]),
     });
   }
-  return { clusterId: (await client.cluster.describe()).clusterId, topics, groups };
+  const { clusterId, level } = await client.cluster.describe();
+  const queues = [];
+  for (const { name } of level > 1 ? await client.queues.list() : []) {
+    const {
+      topic,
+      attempts,
+      deadLetter,
+      waiting = 0,
+      delayed = 0,
+      dead,
+    } = await client.queues.describe(name);
+    // Whether a job counts as delayed yet depends on how far the queue has read.
+    queues.push({ name, topic, attempts, deadLetter, left: waiting + delayed, dead });
+  }
+  return { clusterId, topics, groups, queues };
+}
+
+async function keysOf(client: Client, topic: string) {
+  const keys = [];
+  for await (const { key, keyOffset } of client.keys(topic)) {
+    const { records } = await client.read(topic, key);
+    keys.push({ key: base64(key), keyOffset, offsets: records.map(({ offset }) => offset) });
+  }
+  return keys;
 }
 
 export async function recordsOf(client: Client, topic: string, partition: number) {
