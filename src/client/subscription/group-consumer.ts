@@ -89,8 +89,7 @@ export class GroupConsumer extends TopicConsumer implements AssignmentOwner {
     await scope.allow(scope.remainingMs / 2, revoked);
     const leave = async (): Promise<void> => {
       await Promise.allSettled(held.map((assignment) => assignment.commit()));
-      if (this.topicId !== undefined) await this.stream.call('unsubscribe', {});
-      this.stream.forget();
+      if (this.topicId !== undefined) await this.stream.unsubscribe();
     };
     await scope.allow(scope.remainingMs, leave());
     await super.close(scope, 0);

@@ -40,6 +40,8 @@ export class Stream {
   private readonly owner: StreamOwner;
   private readonly resumeTimeoutMs: number | undefined;
   private readonly opened = new Emitter();
+  /** Forgotten, but perhaps alive at its broker until the next one replaces it. */
+  private former: Live | undefined;
   private opening = false;
   private reopenings = 0;
 
@@ -59,6 +61,7 @@ export class Stream {
 
   /** Forgets the present subscription, if any, and makes another. */
   reopen(): void {
+    this.former = this.live ?? this.former;
     this.forget();
     if (this.opening || this.scope.reason !== undefined) return;
     this.opening = true;
@@ -86,18 +89,14 @@ export class Stream {
 
   /** Repeats the request, on later subscriptions too, until it has a final answer. */
   async call<Which extends StreamOp>(op: Which, fields: Fields<Which>): Promise<void> {
-    for (let failures = 0; ; failures++) {
-      while (this.live === undefined) await this.scope.next(this.opened);
-      const { live } = this;
-      const request = { ...fields, subscription: live.id } as Requests[Which];
-      const timeoutMs = attemptMs(failures, Number.POSITIVE_INFINITY);
-      try {
-        await live.connection.call(op, { ...request, timeoutMs });
-        return;
-      } catch (error) {
-        if (!(error instanceof FlotillaError) || (this.live === live && !error.retryable)) throw error;
-      }
-      await this.scope.sleep(backoffMs(failures + 1, this.pool.platform.random));
+    await this.callLive(op, fields);
+  }
+
+  /** Waits for the broker's answer. While it did, another subscription may have been made, which must end too. */
+  async unsubscribe(): Promise<void> {
+    for (;;) {
+      const ended = await this.callLive('unsubscribe', {});
+      if (this.live === ended || this.live === undefined) return this.forget();
     }
   }
 
@@ -105,6 +104,30 @@ export class Stream {
   close(reason: FlotillaError): void {
     this.send('unsubscribe', {});
     this.live?.connection.flush();
+    this.end(reason);
+  }
+
+  /** Resolves to the subscription that answered. */
+  private async callLive<Which extends StreamOp>(op: Which, fields: Fields<Which>): Promise<Live> {
+    for (let failures = 0; ; failures++) {
+      while (this.live === undefined) await this.scope.next(this.opened);
+      const { live } = this;
+      const request = { ...fields, subscription: live.id } as Requests[Which];
+      const timeoutMs = attemptMs(failures, Number.POSITIVE_INFINITY);
+      try {
+        await live.connection.call(op, { ...request, timeoutMs });
+        return live;
+      } catch (error) {
+        if (!(error instanceof FlotillaError) || (this.live === live && !error.retryable)) throw error;
+      }
+      await this.scope.sleep(backoffMs(failures + 1, this.pool.platform.random));
+    }
+  }
+
+  private end(reason: FlotillaError): void {
+    const { former } = this;
+    this.former = undefined;
+    former?.connection.send('unsubscribe', { subscription: former.id });
     this.forget();
     this.scope.end(reason);
   }
@@ -119,6 +142,7 @@ export class Stream {
         resolve();
         if (this.scope.reason !== undefined) return void connection.send('unsubscribe', { subscription: id });
         this.live = { connection, id, sinceMs: this.pool.platform.clock.monotonicMs() };
+        this.former = undefined;
         this.opening = false;
         connection.listen(id, {
           event: (event) => this.owner.event(event),
@@ -137,6 +161,7 @@ export class Stream {
     if (pool.platform.clock.monotonicMs() - live.sinceMs >= SETTLED_MS) this.reopenings = 0;
     if (error.retryable || this.owner.survives?.(error)) {
       pool.events.retry('subscription', error);
+      this.forget();
       this.reopen();
     } else {
       this.fail(error);
@@ -144,8 +169,7 @@ export class Stream {
   }
 
   private fail(error: FlotillaError): void {
-    this.forget();
-    this.scope.end(error);
+    this.end(error);
     this.owner.failed(error);
   }
 }
