@@ -86,3 +86,14 @@ test('a stalled call completes only when the disk resumes', (t) =>
     await file.sync();
     t.true(world.nowMs > 5000);
   }));
+
+test('a direct write is durable alone, and no older write lands on top of it', (t) =>
+  withFile(1, async (machine, file) => {
+    machine.disk.directWrites = true;
+    await file.write([bytes('abc')], 0);
+    t.true(await file.tryWriteSynced(bytes('X'), 1));
+    t.true(machine.disk.holdsDurably(bytes('oXd')));
+    await file.sync();
+    machine.losePower('none');
+    t.is(machine.disk.readFile('/file').toString(), 'aXc');
+  }));

@@ -89,17 +89,17 @@ export class Inode {
     for (const change of this.settle(mark)) apply(change, this.durable);
   }
 
-  /** Call right after writing these bytes. Older changes to the same place can no longer reach the medium. */
+  /** Call right after writing these bytes. As on Linux, no older change to their place can land on top of them. */
   syncOnly(bytes: Uint8Array, position: number): void {
-    const end = position + bytes.length;
-    const within = (change: Change): boolean =>
-      change.bytes !== undefined &&
-      change.position >= position &&
-      change.position + change.bytes.length <= end;
-    const left = this.unsynced.filter((change) => !within(change));
-    this.settledCount += this.unsynced.length - left.length;
-    this.unsynced = left;
-    this.durable.write(Buffer.from(bytes), position);
+    const own = this.unsynced.pop()?.bytes;
+    if (!own?.equals(bytes)) throw new Error('another change came between a direct write and its end');
+    for (const older of this.unsynced) {
+      const from = Math.max(position, older.position);
+      const to = Math.min(position + own.length, older.position + (older.bytes?.length ?? 0));
+      if (older.bytes && from < to)
+        own.copy(older.bytes, from - older.position, from - position, to - position);
+    }
+    this.durable.write(own, position);
   }
 
   /** As on Linux, the pages stay readable and count as clean, so that a retry succeeds and saves nothing. */

@@ -3,7 +3,9 @@
  * stop, the folder of the `restored` one is put back from a copy, and those two go on alone. Then the
  * `intact` one returns. No cluster can keep both histories, so this is judged by rules of its own.
  */
+
 import { partitionGroupId } from '../../../src/broker/core/group-ids.ts';
+import { DamageError } from '../../../src/log/errors.ts';
 import { openStore } from '../../../src/log/store.ts';
 import type { Store } from '../../../src/log/types.ts';
 import type { BrokerPlatform } from '../../../src/platform/platform.ts';
@@ -164,6 +166,16 @@ export class Rollback {
       for (let next = log.base.index + 1; !replica.removed && next <= log.last.index; ) {
         const entries = await replica.tryRead(Math.max(next, log.base.index + 1), log.last.index, 1 << 20);
         next = Math.max(entries.at(-1)?.index ?? next, next) + 1;
+      }
+      // What compaction has left lies before the base, and is read by offset.
+      for (
+        let next = replica.machine?.startOffset ?? 0;
+        !replica.removed && next < log.base.nextOffset;
+        next++
+      ) {
+        await Promise.resolve(log.readRecords(next, next + 1, 0)).catch((error) => {
+          if (!(error instanceof DamageError)) throw error;
+        });
       }
     };
     await Promise.all(replicas.map(readAll));
