@@ -93,4 +93,20 @@ for (const op of ['produce', 'createTopic'] as const) {
         op === 'produce' ? client.produce('t', { value: '' }, limits) : client.topics.create('u', limits);
       t.like(await refusal(call), { code: 'TIMEOUT', outcome: 'unknown' });
     }));
+
+  test(`a ${op} that times out while its token is being renewed does not blame the token`, (t) =>
+    guarded(async (cluster, issue) => {
+      const { machine } = cluster.node(1);
+      const token = async (): Promise<string> => {
+        if (machine.wallSkewMs > 0) await cluster.world.sleep(2000);
+        return String(Number(issue()) + machine.wallSkewMs);
+      };
+      const client = await new Tap(cluster).connect({ token });
+      await fill(client, ['first']);
+      machine.wallSkewMs = 2 * LIFETIME_MS;
+      const limits = { timeoutMs: 900 };
+      const call =
+        op === 'produce' ? client.produce('t', { value: '' }, limits) : client.topics.create('u', limits);
+      t.like(await refusal(call), { code: 'TIMEOUT', outcome: 'not-written' });
+    }));
 }

@@ -19,7 +19,7 @@ import { REMEMBERED_BATCHES } from '../../wire/limits.ts';
 import type { Results } from '../../wire/results.ts';
 import { noKeysInOldRelease } from '../arguments.ts';
 import { backoffMs } from '../transport/backoff.ts';
-import { attemptMs, leavesDoubt, stillStanding, worthRetrying } from '../transport/calls.ts';
+import { asCause, attemptMs, leavesDoubt, worthRetrying } from '../transport/calls.ts';
 import type { Connection } from '../transport/connection.ts';
 import { abortedError } from '../transport/signals.ts';
 import type { Attempt, Batch } from './batch.ts';
@@ -180,7 +180,6 @@ export class PartitionProducer {
       this.usualBytes = batch.sizeBytes;
     }
     batch.sent(attempt);
-    this.cause = stillStanding(this.cause);
     this.inFlight++;
     this.connection = connection;
     const { topic, topicId } = this.destination;
@@ -244,7 +243,7 @@ export class PartitionProducer {
     const disowned = error.code === 'FORBIDDEN' && !this.idSource.isCurrent(this.producerId);
     const outOfOrder = disowned || ORDER_CODES.has(error.code);
     if (error.retryable) {
-      this.cause = error;
+      this.cause = asCause(error);
       this.leader = 0;
       this.sender.pool.blame(connection, error);
     }

@@ -5,7 +5,14 @@ import type { Requests } from '../../wire/requests.ts';
 import type { Results, TransactionWritten } from '../../wire/results.ts';
 import { checkOptions, invalid } from '../arguments.ts';
 import { backoffMs } from '../transport/backoff.ts';
-import { attemptMs, call, DEFAULT_CALL_TIMEOUT_MS, leavesDoubt, worthRetrying } from '../transport/calls.ts';
+import {
+  asCause,
+  attemptMs,
+  call,
+  DEFAULT_CALL_TIMEOUT_MS,
+  leavesDoubt,
+  worthRetrying,
+} from '../transport/calls.ts';
 import type { Connection } from '../transport/connection.ts';
 import { explainOldRelease } from '../transport/old-release.ts';
 import type { Pool } from '../transport/pool.ts';
@@ -204,11 +211,14 @@ export class Transactor {
         if (ended || (!error.retryable && failedThrough <= attempt))
           throw final(explainOldRelease(error, connection, 'transactions'));
         attempt = Math.max(attempt, failedThrough);
-        cause = error;
+        cause = asCause(error);
         pool.events.retry('transaction', error);
       }
       await scope.sleep(Math.min(leftMs(), backoffMs(failures + 1, random)));
-      if (!worthRetrying(leftMs())) throw final(cause);
+      if (!worthRetrying(leftMs()))
+        throw final(
+          cause ?? pool.failure ?? new FlotillaError('TIMEOUT', 'the token was not renewed in time'),
+        );
     }
   }
 

@@ -40,9 +40,9 @@ export function worthRetrying(remainingMs: number): boolean {
   return remainingMs > MAX_MARGIN_MS / 2;
 }
 
-/** What is left of the last failure as a new attempt leaves. Its connection has signed in, so the token is mended. */
-export function stillStanding(cause: FlotillaError | undefined): FlotillaError | undefined {
-  return cause?.code === 'UNAUTHENTICATED' ? undefined : cause;
+/** What a timeout may be blamed on. Not on a token that is being renewed: if that fails, `Pool.failure` says so. */
+export function asCause(retryable: FlotillaError): FlotillaError | undefined {
+  return retryable.code === 'UNAUTHENTICATED' ? undefined : retryable;
 }
 
 /**
@@ -62,7 +62,6 @@ export async function persist<Value>(
     let connection: Connection | undefined;
     try {
       connection = (failures === 0 && scope.reason === undefined && first) || (await pool.acquire(scope));
-      cause = stillStanding(cause);
       const { remainingMs } = scope;
       // A change may take long, and cutting it short would only leave it in doubt.
       const patientMs = Math.floor(Math.min(MAX_TIMEOUT_MS, remainingMs - MAX_MARGIN_MS));
@@ -80,7 +79,7 @@ export async function persist<Value>(
         if (effect !== 'read') throw final.withOutcome(doubtful ? 'unknown' : 'not-written');
         throw new FlotillaError(final.code, final.message, { ...final, outcome: undefined });
       }
-      cause = error;
+      cause = asCause(error);
       pool.events.retry('request', error);
     }
     await scope.sleep(backoffMs(failures + 1, pool.platform.random));
