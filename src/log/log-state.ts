@@ -73,7 +73,13 @@ export class LogState {
   describe(): StoredLogInput {
     const { id, descriptor, base, terms, tail, cleaning, keptIndex } = this;
     return {
-      ...{ id, descriptor, base, terms, tail, cleaning, keptIndex },
+      id,
+      descriptor,
+      base,
+      terms,
+      tail,
+      cleaning,
+      keptIndex,
       ballot: storedBallot(this.ballot),
       snapshot: this.snapshot && storedSnapshot(this.snapshot),
       segments: this.segments.map((segment) => segment.describe()),

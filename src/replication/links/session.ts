@@ -102,7 +102,7 @@ export class PeerSession {
 
   sendStatus(status: OwnStatus): void {
     const { ping, echo } = this.gauge;
-    this.sendControl({ status: { ...status, dataBytes: this.data.receivedBytes, ping, echo } });
+    this.sendControl({ status: { dataBytes: this.data.receivedBytes, ping, echo, ...status } });
   }
 
   /** Once every ping interval. */
