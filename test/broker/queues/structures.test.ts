@@ -41,6 +41,32 @@ test('a table of rows agrees with a Map', (t) => {
   fc.assert(agrees, RUNS);
 });
 
+test('rows that were appended in order are found after any mix of changes that nobody looked between', (t) => {
+  const back = fc.array(fc.nat(30), { maxLength: 3 });
+  const steps = fc.array(fc.record({ added: fc.nat(8), put: back, removed: back }), { size: 'medium' });
+  const agrees = fc.property(steps, (changes) => {
+    const table = new RowTable(2);
+    const model = new Map();
+    let highest = 0;
+    for (const [at, change] of changes.entries()) {
+      const added = Array.from({ length: change.added }, (_, place) => highest + 2 * (place + 1));
+      highest += 2 * added.length;
+      const put = [...added, ...change.put.map((distance) => highest - distance)];
+      const removed = change.removed.map((distance) => highest - distance);
+      table.putAll(packNumbers(put.flatMap((it) => [it, at])));
+      table.removeAll(packNumbers(removed));
+      for (const it of put) model.set(it, at);
+      for (const it of removed) model.delete(it);
+    }
+    t.is(table.size, model.size);
+    for (let id = highest; id >= -30; id--) {
+      const row = table.find(id);
+      t.is(row < 0 ? undefined : table.cell(row, 1), model.get(id));
+    }
+  });
+  fc.assert(agrees, { ...RUNS, numRuns: 500 });
+});
+
 test('packed rows come back exactly', (t) => {
   const near = (base) => fc.integer({ min: -3, max: 3 }).map((step) => base + step);
   const cell = fc.oneof(

@@ -24,6 +24,12 @@ export class RowTable {
   private cells = new DataView(new ArrayBuffer(0));
   /** Open addressing. Each slot has a row's position plus one, or 0. */
   private slots = new Int32Array(2 * MIN_ROWS);
+  /**
+   * The rows from here on are in order of their ids, and get their slots when they are first sought. So a scan of
+   * many delayed jobs only appends, and does not miss the processor's cache for each.
+   */
+  private slotted = 0;
+  private highestId = Number.NEGATIVE_INFINITY;
 
   constructor(columns: number) {
     this.rowBytes = columns * CELL_BYTES;
@@ -40,6 +46,7 @@ export class RowTable {
 
   /** The row's position, or -1. */
   find(id: number): number {
+    this.slotThrough(id);
     return (this.slots[this.slotOf(id)] as number) - 1;
   }
 
@@ -49,10 +56,15 @@ export class RowTable {
     const source = viewOf(rows);
     const mostRows = this.size + rows.length / rowBytes;
     if (mostRows * rowBytes > this.cells.byteLength) this.resize(mostRows);
-    for (let at = 0; at < rows.length; at += rowBytes) {
-      const slot = this.slotOf(source.getFloat64(at, true));
-      this.slots[slot] ||= ++this.size;
-      this.copy(source, at, (this.slots[slot] as number) - 1);
+    for (let at = 0; at < rows.length; ) {
+      const from = at;
+      for (; at < rows.length && source.getFloat64(at, true) > this.highestId; at += rowBytes)
+        this.highestId = source.getFloat64(at, true);
+      if (at > from) this.append(rows.subarray(from, at));
+      else {
+        this.copy(source, at, this.rowFor(source.getFloat64(at, true)));
+        at += rowBytes;
+      }
     }
   }
 
@@ -63,7 +75,28 @@ export class RowTable {
     if (this.cells.byteLength > 4 * Math.max(this.size, 256) * this.rowBytes) this.resize(this.size);
   }
 
+  private append(rows: Uint8Array): void {
+    new Uint8Array(this.cells.buffer).set(rows, this.size * this.rowBytes);
+    this.size += rows.length / this.rowBytes;
+  }
+
+  /** Makes room for it if it is new. */
+  private rowFor(id: number): number {
+    const row = this.find(id);
+    if (row >= 0) return row;
+    this.slotThrough(this.highestId);
+    this.slotted = ++this.size;
+    this.slots[this.slotOf(id)] = this.size;
+    return this.size - 1;
+  }
+
+  private slotThrough(id: number): void {
+    while (this.slotted < this.size && this.cell(this.slotted, 0) <= id)
+      this.slots[this.slotOf(this.cell(this.slotted, 0))] = ++this.slotted;
+  }
+
   private remove(id: number): void {
+    this.slotThrough(id);
     const { slots } = this;
     const mask = slots.length - 1;
     let hole = this.slotOf(id);
@@ -78,6 +111,7 @@ export class RowTable {
     }
     slots[hole] = 0;
     const last = --this.size;
+    this.slotted = Math.min(this.slotted, last);
     if (row === last) return;
     slots[this.slotOf(this.cell(last, 0))] = row + 1;
     this.copy(this.cells, last * this.rowBytes, row);
@@ -104,7 +138,7 @@ export class RowTable {
     const slotCount = 2 ** Math.ceil(Math.log2(capacity * 1.3));
     if (slotCount === this.slots.length) return;
     this.slots = new Int32Array(slotCount);
-    for (let row = 0; row < this.size; row++) this.slots[this.slotOf(this.cell(row, 0))] = row + 1;
+    for (let row = 0; row < this.slotted; row++) this.slots[this.slotOf(this.cell(row, 0))] = row + 1;
   }
 }
 
