@@ -55,7 +55,7 @@ export class ConnectionLimit {
   upgraded(socket: Socket): void {
     this.waiting.release(socket);
     this.upgradedCount++;
-    socket.once('close', () => this.upgradedCount--);
+    socket.on('close', () => this.upgradedCount--);
   }
 
   /** The socket counts as a connection, and is not closed to make room, until `response` is over. */

@@ -55,8 +55,8 @@ export class Running {
   private sizeBytes = 0;
   private readonly subscriptions = new Set<RequestId>();
   /** The sizes of the large `subscribe` requests, which are kept for as long as their subscriptions. */
-  private readonly keptBytes = new Map<RequestId, number>();
-  private readonly members = new Set<RequestId>();
+  private keptBytes: Map<RequestId, number> | undefined;
+  private members: Set<RequestId> | undefined;
 
   constructor(tuning: WebSocketTuning, node: NodeTotals) {
     this.tuning = tuning;
@@ -68,7 +68,7 @@ export class Running {
   }
 
   get hasMember(): boolean {
-    return this.members.size > 0;
+    return (this.members?.size ?? 0) > 0;
   }
 
   /** Nothing runs that will end soon by itself. */
@@ -113,6 +113,7 @@ export class Running {
         const message = `a node keeps at most ${maxSubscribeBytesPerNode} bytes of large subscribe requests`;
         return new FlotillaError('OVERLOADED', message);
       }
+      this.keptBytes ??= new Map();
       this.keptBytes.set(request.id, frameBytes);
       this.node.subscribeBytes += frameBytes;
     }
@@ -129,7 +130,9 @@ export class Running {
       this.unsubscribed(request.subscription);
     if (request.op !== 'subscribe') return;
     this.subscriptions.add(request.id);
-    if (request.group !== undefined) this.members.add(request.id);
+    if (request.group === undefined) return;
+    this.members ??= new Set();
+    this.members.add(request.id);
   }
 
   /** The request or the subscription with this id is over. */
@@ -139,7 +142,7 @@ export class Running {
   }
 
   clear(): void {
-    for (const id of [...this.requests.keys(), ...this.keptBytes.keys()]) this.ended(id);
+    for (const id of [...this.requests.keys(), ...(this.keptBytes?.keys() ?? [])]) this.ended(id);
   }
 
   private answered(id: RequestId): void {
@@ -153,9 +156,9 @@ export class Running {
 
   private unsubscribed(id: RequestId): void {
     this.subscriptions.delete(id);
-    this.members.delete(id);
-    this.node.subscribeBytes -= this.keptBytes.get(id) ?? 0;
-    this.keptBytes.delete(id);
+    this.members?.delete(id);
+    this.node.subscribeBytes -= this.keptBytes?.get(id) ?? 0;
+    this.keptBytes?.delete(id);
   }
 
   private charge(sizeBytes: number): void {

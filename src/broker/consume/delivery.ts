@@ -63,7 +63,7 @@ export class Delivery implements Task {
   private readonly ready = new Set<Cursor>();
   private readonly unfinished = new Set<Cursor>();
   private pausedByDefault = false;
-  private readonly pauseExceptions = new Set<number>();
+  private pauseExceptions: Set<number> | undefined;
   private creditBytes: number;
   private awaitingRead = false;
   /** Waits for a step of its own, as one read may end for many subscriptions at once. */
@@ -138,9 +138,10 @@ export class Delivery implements Task {
   setPaused(paused: boolean, partitions: readonly number[] | undefined): void {
     if (partitions === undefined) {
       this.pausedByDefault = paused;
-      this.pauseExceptions.clear();
+      this.pauseExceptions = undefined;
     }
     for (const partition of partitions ?? []) {
+      this.pauseExceptions ??= new Set();
       if (paused === this.pausedByDefault) this.pauseExceptions.delete(partition);
       else this.pauseExceptions.add(partition);
     }
@@ -205,7 +206,7 @@ export class Delivery implements Task {
   }
 
   private isPaused({ partition }: Cursor): boolean {
-    return this.pausedByDefault !== this.pauseExceptions.has(partition);
+    return this.pausedByDefault !== (this.pauseExceptions?.has(partition) ?? false);
   }
 
   private read(cursor: Cursor): number {

@@ -3,10 +3,10 @@ import type { SubscriptionEvent } from '../../wire/events.ts';
 import type { Request, RequestId } from '../../wire/requests.ts';
 import type { SubscribeResult } from '../../wire/results.ts';
 import type { Deadline } from '../core/deadline.ts';
-import type { Principal } from '../core/operation.ts';
+import type { KeyPin, Principal } from '../core/operation.ts';
 import type { GroupGateway } from '../core/services.ts';
 import type { DeliveryOutput } from './delivery.ts';
-import { recordTest } from './filter.ts';
+import { type RecordTest, recordTest } from './filter.ts';
 import type { ReadPath } from './read-path.ts';
 import { Subscription } from './subscription.ts';
 
@@ -30,9 +30,9 @@ interface Slot {
 
 /** One session's subscriptions, by the id of their `subscribe`. */
 export class Subscriptions {
+  readonly principal: () => Principal;
   private readonly services: { reads: ReadPath; groups: GroupGateway };
   private readonly sink: EventSink | undefined;
-  private readonly principal: () => Principal;
   private readonly slots = new Map<RequestId, Slot>();
 
   constructor(
@@ -57,7 +57,7 @@ export class Subscriptions {
     const opening = Subscription.open(
       this.services,
       request,
-      this.outputFor(request, this.sink),
+      new Output(this, request, this.sink),
       deadline,
       this.sink.remoteAddress,
     );
@@ -118,6 +118,18 @@ export class Subscriptions {
     }
   }
 
+  emit(request: Request<'subscribe'>, event: SubscriptionEvent): void {
+    if (this.slotOf(request) === undefined) return;
+    if (event.event === 'ended' && request.group === undefined) this.drop(request);
+    this.sink?.event(request, event);
+  }
+
+  fail(request: Request<'subscribe'>, error: FlotillaError): void {
+    if (this.slotOf(request) === undefined) return;
+    this.drop(request);
+    this.sink?.error(request.id, error);
+  }
+
   wake(): void {
     for (const { subscription } of this.slots.values()) subscription?.delivery.wake();
   }
@@ -130,27 +142,37 @@ export class Subscriptions {
     const slot = this.slots.get(request.id);
     return slot?.request === request ? slot : undefined;
   }
+}
 
-  private fail(request: Request<'subscribe'>, error: FlotillaError): void {
-    if (this.slotOf(request) === undefined) return;
-    this.drop(request);
-    this.sink?.error(request.id, error);
+/** A class, since a literal with a getter and closures takes ten times the memory. */
+class Output implements DeliveryOutput {
+  readonly owner: EventSink;
+  private readonly subscriptions: Subscriptions;
+  private readonly request: Request<'subscribe'>;
+
+  constructor(subscriptions: Subscriptions, request: Request<'subscribe'>, sink: EventSink) {
+    this.subscriptions = subscriptions;
+    this.request = request;
+    this.owner = sink;
   }
 
-  private outputFor(request: Request<'subscribe'>, sink: EventSink): DeliveryOutput {
-    return {
-      owner: sink,
-      get congested(): boolean {
-        return sink.congested;
-      },
-      recordTest: () => recordTest(request.filter, this.principal().pins(request.topic, 'read')),
-      pins: () => this.principal().pins(request.topic, 'read'),
-      fail: (error) => this.fail(request, error),
-      emit: (event) => {
-        if (this.slotOf(request) === undefined) return;
-        if (event.event === 'ended' && request.group === undefined) this.drop(request);
-        sink.event(request, event);
-      },
-    };
+  get congested(): boolean {
+    return this.owner.congested;
+  }
+
+  recordTest(): RecordTest | undefined {
+    return recordTest(this.request.filter, this.pins());
+  }
+
+  pins(): readonly KeyPin[] | undefined {
+    return this.subscriptions.principal().pins(this.request.topic, 'read');
+  }
+
+  emit(event: SubscriptionEvent): void {
+    this.subscriptions.emit(this.request, event);
+  }
+
+  fail(error: FlotillaError): void {
+    this.subscriptions.fail(this.request, error);
   }
 }

@@ -21,7 +21,7 @@ class NodeMessageSocket implements MessageSocket {
   readonly remoteAddress: string;
   protected readonly socket: WebSocket;
   protected events: MessageSocketEvents | undefined;
-  private failure: Closure | undefined;
+  protected failure: Closure | undefined;
   private awaitingDrain = false;
   private aborted = false;
 
@@ -31,16 +31,8 @@ class NodeMessageSocket implements MessageSocket {
     socket.on('error', (error) => {
       this.failure ??= closureOf(error);
     });
-    socket.on('unexpected-response', async (request, response) => {
-      const message = await refusalOf(response, request.hasHeader('authorization'));
-      this.failure ??= { cause: 'failed', message };
-      socket.terminate();
-    });
-    socket.on('open', () => this.events?.open?.());
-    socket.on('pong', () => this.events?.pong?.());
-    socket.on('message', (data: Buffer, binary) => {
-      if (!this.aborted) this.events?.message(binary ? data : data.toString());
-    });
+    socket.on('pong', (data) => this.ponged(data));
+    socket.on('message', (data: Buffer, binary) => this.received(data, binary));
     socket.on('close', (code, reason) => {
       const cause = code === ABNORMAL_CLOSE && !this.aborted ? 'failed' : 'closed';
       this.events?.close(
@@ -91,6 +83,14 @@ class NodeMessageSocket implements MessageSocket {
     this.socket.terminate();
   }
 
+  protected received(data: Buffer, binary: boolean): void {
+    if (!this.aborted) this.events?.message(binary ? data : data.toString());
+  }
+
+  protected ponged(_data: Buffer): void {
+    this.events?.pong?.();
+  }
+
   protected sendText(text: string): void {
     this.socket.send(text, this.written);
   }
@@ -111,6 +111,12 @@ class DialledSocket extends NodeMessageSocket {
 
   constructor(socket: WebSocket, url: string) {
     super(socket, url);
+    socket.on('unexpected-response', async (request, response) => {
+      const message = await refusalOf(response, request.hasHeader('authorization'));
+      this.failure ??= { cause: 'failed', message };
+      socket.terminate();
+    });
+    socket.on('open', () => this.events?.open?.());
     // Bun puts its own WebSocket in place of ws, with no TCP socket to write beside.
     if (process.versions.bun !== undefined) return;
     socket.once('upgrade', (response) => {
@@ -129,6 +135,8 @@ class DialledSocket extends NodeMessageSocket {
 class AcceptedSocket extends NodeMessageSocket {
   private readonly transport: Socket;
   private readonly writes: Writes;
+  private partialBytes = 0;
+  private completed = false;
   private unwrittenPongs = 0;
   private unansweredPing: Buffer | undefined;
 
@@ -136,26 +144,30 @@ class AcceptedSocket extends NodeMessageSocket {
     super(socket, remoteAddressOf(transport));
     this.transport = transport;
     this.writes = new Writes(transport);
-    let partialBytes = 0;
-    let completed = false;
-    const control = (data: Buffer): void => {
-      partialBytes -= data.length + MASKED_CONTROL_HEADER_BYTES;
-    };
-    socket.on('message', () => {
-      completed = true;
+    socket.on('ping', (data) => {
+      this.partialBytes -= data.length + MASKED_CONTROL_HEADER_BYTES;
+      this.answer(data);
     });
-    socket.on('ping', control).on('pong', control);
-    socket.on('ping', (data) => this.answer(data));
     // ws listens first, so it has already delivered the messages that this chunk completed.
     transport.on('data', (chunk) => {
-      partialBytes = completed ? 0 : Math.max(0, partialBytes + chunk.length);
-      completed = false;
-      this.events?.receiving?.(partialBytes);
+      this.partialBytes = this.completed ? 0 : Math.max(0, this.partialBytes + chunk.length);
+      this.completed = false;
+      this.events?.receiving?.(this.partialBytes);
     });
   }
 
   override get bufferedBytes(): number {
     return this.writes.heldBytes;
+  }
+
+  protected override received(data: Buffer, binary: boolean): void {
+    super.received(data, binary);
+    this.completed = true;
+  }
+
+  protected override ponged(data: Buffer): void {
+    super.ponged(data);
+    this.partialBytes -= data.length + MASKED_CONTROL_HEADER_BYTES;
   }
 
   // Text leaves as bytes, so that what a slow reader has not taken stays off the heap.

@@ -6,8 +6,7 @@ import type { Server, Socket } from 'node:net';
  */
 export class WaitingSockets {
   /** Oldest first, by their two ends, which a TLS socket shares with the socket beneath it. */
-  private readonly sockets = new Map<string, Socket>();
-  private readonly watched = new WeakSet<Socket>();
+  private readonly sockets = new Map<string, { readonly socket: Socket; readonly closed: () => void }>();
   private readonly room: () => number;
   private readonly dropped: () => void;
 
@@ -23,7 +22,7 @@ export class WaitingSockets {
 
   /** From now on the socket is its protocol's to count and to close. */
   release(socket: Socket): void {
-    this.sockets.delete(endsOf(socket));
+    this.forget(endsOf(socket));
   }
 
   /** Takes back a socket that was released, as the youngest. */
@@ -35,21 +34,25 @@ export class WaitingSockets {
   makeRoom(): void {
     for (const [ends, oldest] of this.sockets) {
       if (this.sockets.size < this.room()) break;
-      this.sockets.delete(ends);
-      oldest.destroy();
+      this.forget(ends);
+      oldest.socket.destroy();
       this.dropped();
     }
   }
 
   private add(socket: Socket): void {
-    this.makeRoom();
     const ends = endsOf(socket);
-    this.sockets.set(ends, socket);
-    if (this.watched.has(socket)) return;
-    this.watched.add(socket);
-    socket.once('close', () => {
-      if (this.sockets.get(ends) === socket) this.sockets.delete(ends);
-    });
+    this.forget(ends);
+    this.makeRoom();
+    const closed = (): void => this.forget(ends);
+    this.sockets.set(ends, { socket, closed });
+    socket.on('close', closed);
+  }
+
+  private forget(ends: string): void {
+    const waiting = this.sockets.get(ends);
+    waiting?.socket.off('close', waiting.closed);
+    this.sockets.delete(ends);
   }
 }
 
