@@ -75,12 +75,15 @@ export function fanOutTo(fullSubscribers: number, subscribe = librarySubscriber)
       const perSubscriberKiB = (totalMemoryKiB(rig) - emptyKiB) / subscribers;
       await deliveriesPerSecond(settings.warmUpSeconds);
       const before = rig.usage();
+      const startMs = performance.now();
       const rate = await deliveriesPerSecond(settings.seconds);
+      const deliveries = (rate * (performance.now() - startMs)) / 1000;
       const { cpuSeconds, peakMemoryMiB } = rig.usage();
       return {
         deliveriesPerSecond: rate,
         perSubscriberKiB,
         brokerCpuSeconds: cpuSeconds - before.cpuSeconds,
+        brokerCpuPerDeliveryUs: ((cpuSeconds - before.cpuSeconds) * 1e6) / deliveries,
         peakMemoryMiB,
       };
     } finally {

@@ -38,6 +38,7 @@ export async function growth(full: Settings): Promise<Figures> {
     partitionsMemoryRatio: partitions('memoryMiB'),
     partitionsRestartRatio: partitions('restartSeconds'),
     subscribersDeliveryTimeRatio: FACTOR / subscribers('deliveriesPerSecond'),
+    subscribersBrokerCpuRatio: FACTOR * subscribers('brokerCpuPerDeliveryUs'),
     subscribersMemoryRatio: subscribers('peakMemoryMiB'),
   };
 }
