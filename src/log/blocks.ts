@@ -1,5 +1,5 @@
 /**
- * The checkpoint and the loss marker are runs of blocks: a CRC-32C, a length, and that many bytes.
+ * The checkpoint, its idle file and the loss marker are runs of blocks: a CRC-32C, a length, and that many bytes.
  * The first block is the folder's version, so that a newer format can be told from a flipped bit.
  */
 import { type ByteTools, concatenate, totalBytes } from '../platform/bytes.ts';
@@ -9,6 +9,13 @@ import type { Pieces } from './pieces.ts';
 import { FIRST_FOLDER_VERSION, FOLDER_VERSION, newerFormat } from './versions.ts';
 
 const BLOCK_HEADER_BYTES = 8;
+
+/** A large one is in pieces. */
+export type Block = Uint8Array | Pieces;
+
+export function blockBytes(block: Block): number {
+  return block instanceof Uint8Array ? block.length : totalBytes(block);
+}
 
 export function encodeBlock(tools: ByteTools, content: Uint8Array): Uint8Array {
   const block = new Uint8Array(BLOCK_HEADER_BYTES + content.length);
@@ -33,6 +40,13 @@ export function joinBlocks(
   version = FIRST_FOLDER_VERSION,
 ): Uint8Array {
   return concatenate([encodeBlock(tools, Uint8Array.of(version)), ...blocks]);
+}
+
+/** The small blocks come first, joined to spare system calls. */
+export function fileOfBlocks(tools: ByteTools, blocks: readonly Block[], version: number): Pieces {
+  const small = blocks.filter((block) => block instanceof Uint8Array);
+  const large = blocks.filter((block): block is Pieces => !(block instanceof Uint8Array));
+  return [joinBlocks(tools, small, version), ...large.flat()];
 }
 
 export class BlockReader {

@@ -1,6 +1,7 @@
-import { blockAround, encodeBlock, joinBlocks } from './blocks.ts';
+import { type Block, blockAround, encodeBlock, fileOfBlocks } from './blocks.ts';
 import type { Contents } from './contents.ts';
 import { CheckpointHead, type CheckpointHeadInput, StoredLog, StoredSnapshot } from './generated/storage.js';
+import type { IdleFile } from './idle-file.ts';
 import type { JournalCursor } from './journal.ts';
 import type { Identity } from './load.ts';
 import type { LogState } from './log-state.ts';
@@ -25,29 +26,30 @@ export class Checkpoint {
   readonly version: number;
   private readonly contents: Contents;
   private readonly head: CheckpointHeadInput;
-  private readonly blocks: Uint8Array[] = [];
-  private readonly largeBlocks: Uint8Array[] = [];
+  private readonly blocks: Block[] = [];
   private readonly changedLogs: LogState[] = [];
   private readonly segments: Segment[] = [];
   private readonly dueIndexes: DueIndex[] = [];
 
-  constructor(contents: Contents, identity: Identity) {
+  /** It leaves out the logs that `idle` holds, all of which must be unchanged. */
+  constructor(contents: Contents, identity: Identity, idle?: IdleFile) {
     const { logs, values, lostState, shelf } = contents;
     this.contents = contents;
     this.version = contents.version;
+    for (const log of logs.values()) {
+      if (idle?.blocks.has(log)) continue;
+      log.encoded ??= this.capture(log);
+      this.blocks.push(log.encoded);
+    }
     const loss = lostState && storedLoss(lostState);
     this.head = {
       ...identity,
       nextId: shelf.nextId,
       values: storedValues(values),
       loss,
-      logCount: logs.size,
+      logCount: this.blocks.length,
+      idle: idle?.describe(),
     };
-    for (const log of logs.values()) {
-      log.encoded ??= this.capture(log);
-      if (log.encoded instanceof Uint8Array) this.blocks.push(log.encoded);
-      else this.largeBlocks.push(...log.encoded);
-    }
   }
 
   /** Makes durable the entries that only the journal has vouched for until now. */
@@ -58,7 +60,7 @@ export class Checkpoint {
   encode(next: JournalCursor, changedRound: number): Pieces {
     const tools = this.contents.shelf.platform.bytes;
     const head = CheckpointHead.encode({ ...this.head, ...next, changedRound }).finish();
-    return [joinBlocks(tools, [encodeBlock(tools, head), ...this.blocks], this.version), ...this.largeBlocks];
+    return fileOfBlocks(tools, [encodeBlock(tools, head), ...this.blocks], this.version);
   }
 
   /** Moves marks to index files, so that the next checkpoint need not carry them. */
@@ -74,7 +76,7 @@ export class Checkpoint {
     for (const log of this.changedLogs) log.encoded = undefined;
   }
 
-  private capture(log: LogState): Uint8Array | Pieces {
+  private capture(log: LogState): Block {
     this.changedLogs.push(log);
     for (const segment of log.segments) {
       if (segment.resident) continue;

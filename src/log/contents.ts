@@ -18,6 +18,8 @@ export class Contents {
   /** The folder's version in the next checkpoint, and in the last one that is durable. */
   version = FIRST_FOLDER_VERSION;
   savedVersion = FIRST_FOLDER_VERSION;
+  /** Of the idle file that the last durable checkpoint names, or 0. */
+  idleNumber = 0;
   /** The last durable round that changed anything. */
   changedRound = 0;
   /** What this start has had to go through. */

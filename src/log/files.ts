@@ -27,6 +27,18 @@ export function syncFile(platform: FilePlatform, file: DiskFile, path: string): 
   return file.sync().catch((error) => halt(platform, `cannot sync ${path}`, error));
 }
 
+/** True once the bytes are durable. Otherwise they need an ordinary write and a sync. */
+export function tryWriteSynced(
+  platform: FilePlatform,
+  file: DiskFile,
+  path: string,
+  bytes: Uint8Array,
+  position: number,
+): Promise<boolean> | false {
+  const writing = file.tryWriteSynced?.(bytes, position);
+  return writing?.catch((error) => halt(platform, `cannot sync ${path}`, error)) ?? false;
+}
+
 export function syncDirectory(platform: FilePlatform, path: string): Promise<void> {
   return platform.disk.syncDirectory(path).catch((error) => halt(platform, `cannot sync ${path}`, error));
 }

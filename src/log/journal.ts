@@ -5,12 +5,11 @@
  */
 import type { DiskFile } from '../platform/disk.ts';
 import {
-  fillTo,
-  halt,
   isShortage,
   openOrCreate,
   syncDirectory,
   syncFile,
+  tryWriteSynced,
   unlessMissing,
   writeFully,
 } from './files.ts';
@@ -51,20 +50,19 @@ export async function prepareJournalFile(
   syncedBytes = 0,
 ): Promise<OpenFile> {
   const { platform, layout } = shelf;
-  const handle = await openOrCreate(platform.disk, layout.journalFile(number));
+  const path = layout.journalFile(number);
+  const handle = await openOrCreate(platform.disk, path);
   try {
     const end = Math.max(sizeBytes, await handle.size());
-    let filled = syncedBytes;
-    // Rounds would wait behind one large flush.
-    for (; filled + FILL_PIECE_BYTES < end; filled += FILL_PIECE_BYTES) {
-      await fillTo(handle, filled, filled + FILL_PIECE_BYTES);
-      await syncFile(platform, handle, layout.journalFile(number));
+    // In pieces, since rounds would wait behind one large flush.
+    const zeros = new Uint8Array(Math.min(FILL_PIECE_BYTES, end - syncedBytes));
+    for (let filled = syncedBytes; filled < end; filled += zeros.length) {
+      const piece = zeros.subarray(0, end - filled);
+      if (await tryWriteSynced(platform, handle, path, piece, filled)) continue;
+      await writeFully(handle, [piece], filled);
+      await syncFile(platform, handle, path);
     }
-    await fillTo(handle, filled, end);
-    await Promise.all([
-      syncFile(platform, handle, layout.journalFile(number)),
-      syncDirectory(platform, layout.journal),
-    ]);
+    await Promise.all([syncFile(platform, handle, path), syncDirectory(platform, layout.journal)]);
     return { file: { number, sizeBytes: await handle.size() }, handle };
   } catch (error) {
     await handle.close();
@@ -128,15 +126,14 @@ export class Journal {
   private async write(frame: Uint8Array): Promise<void> {
     const { file, position, round } = this.cursor;
     this.codec.stamp(frame, round);
-    if (!(await this.handle.tryWriteSynced?.(frame, position).catch(this.cannotSync))) {
+    const { platform, layout } = this.shelf;
+    const path = layout.journalFile(file.number);
+    if (!(await tryWriteSynced(platform, this.handle, path, frame, position))) {
       await this.space.insist(() => writeFully(this.handle, [frame], position));
-      await syncFile(this.shelf.platform, this.handle, this.shelf.layout.journalFile(file.number));
+      await syncFile(platform, this.handle, path);
     }
     this.cursor = { file, position: position + frame.length, round: round + 1 };
   }
-
-  private readonly cannotSync = (error: unknown): Promise<never> =>
-    halt(this.shelf.platform, `cannot sync ${this.shelf.layout.journalFile(this.cursor.file.number)}`, error);
 
   private async roll(neededBytes: number): Promise<void> {
     let next = await this.spare;

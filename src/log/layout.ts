@@ -29,6 +29,11 @@ export class Layout {
     return `${this.journal}/${number}.journal`;
   }
 
+  /** Beside the journal's files, so that it is set aside with them. */
+  idleFile(number: number): string {
+    return `${this.journal}/${number}.idle`;
+  }
+
   segmentFile(groupId: GroupId, id: number): string {
     return `${this.segments}/${groupId}.${id}.segment`;
   }
@@ -40,6 +45,10 @@ export class Layout {
 
 export function journalNumbersIn(names: readonly string[]): number[] {
   return names.filter((name) => /^\d+\.journal$/.test(name)).map((name) => Number.parseInt(name, 10));
+}
+
+export function isIdleFileOrDraft(name: string): boolean {
+  return /^\d+\.idle(\.draft)?$/.test(name);
 }
 
 /** Undefined for any other name. */

@@ -5,13 +5,14 @@
  * and only the very last one can be torn: it counts if its frame and its bulk bytes are all there.
  * Damage before that is corruption.
  */
-import { BlockReader } from './blocks.ts';
+import { BlockReader, decodeStored } from './blocks.ts';
 import { Contents } from './contents.ts';
 import { decodeEntry } from './entry-format.ts';
 import { CorruptionError, refuseUnreadable } from './errors.ts';
 import { type FilePlatform, listIfPresent, readFile } from './files.ts';
 import { type Frame, FrameCodec, looksLikeFrame } from './frame.ts';
 import { type Append, CheckpointHead, type JournalFile, StoredLog, StoredLoss } from './generated/storage.js';
+import { readIdleFile } from './idle-file.ts';
 import type { JournalCursor, JournalFiles } from './journal.ts';
 import { FIRST_JOURNAL_FILE, journalNumbersIn, Layout } from './layout.ts';
 import { LogState } from './log-state.ts';
@@ -99,6 +100,14 @@ async function load(contents: Contents): Promise<LoadedFolder> {
   for (let count = 0; count < head.logCount; count++) {
     const log = blocks.next((content) => restoreLog(shelf, StoredLog.decode(content)));
     contents.logs.set(log.id, log);
+  }
+  if (head.idle) {
+    contents.idleNumber = head.idle.number;
+    for (const stored of await readIdleFile(shelf, head.idle))
+      contents.logs.set(
+        stored.id,
+        decodeStored('the idle file', () => restoreLog(shelf, stored)),
+      );
   }
   const codec = new FrameCodec(platform.bytes, salt, sectorBytes);
   const replayed = await replayJournal(contents, codec, { file, position, round });

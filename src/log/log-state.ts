@@ -1,9 +1,9 @@
 import { InvariantError } from '../raft/invariant.ts';
 import type { Ballot, Entry, LogIndex, Term, TermStart } from '../raft/types.ts';
+import type { Block } from './blocks.ts';
 import { decodeEntries, detached, packEntries } from './entry-format.ts';
 import type { StoredCleaning, StoredLog, StoredLogInput } from './generated/storage.js';
 import { firstFailing, type Mark, markAfter, ORIGIN, plainMark, startMark } from './mark.ts';
-import type { Pieces } from './pieces.ts';
 import { Segment, type Shelf } from './segment.ts';
 import { ballotFrom, snapshotFrom, storedBallot, storedSnapshot } from './stored.ts';
 import type { LogPoint, ReplicaDescriptor, Snapshot } from './types.ts';
@@ -41,7 +41,7 @@ export class LogState {
   /** Counts the changes that take entries away, so that a slow read can tell that it was overtaken. */
   generation = 0;
   /** Its block in the last checkpoint, until it changes. */
-  encoded: Uint8Array | Pieces | undefined;
+  encoded: Block | undefined;
   /** Where each term begins: all after `base`, and the last few before it. */
   terms: TermStart[] = [];
   keptIndex: LogIndex = 0;

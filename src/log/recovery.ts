@@ -8,6 +8,7 @@ import { Contents } from './contents.ts';
 import { readU32 } from './entry-format.ts';
 import { refuseUnreadable } from './errors.ts';
 import {
+  listIfPresent,
   reading,
   replaceFile,
   syncDirectory,
@@ -19,7 +20,7 @@ import {
 import { FrameCodec } from './frame.ts';
 import { StoredLoss } from './generated/storage.js';
 import { Journal, prepareJournalFile } from './journal.ts';
-import { FIRST_JOURNAL_FILE, isSegmentOrIndex, type Layout } from './layout.ts';
+import { FIRST_JOURNAL_FILE, isIdleFileOrDraft, isSegmentOrIndex, type Layout } from './layout.ts';
 import { type Identity, loadFolder, type PlacedFrame, type SoundFolder } from './load.ts';
 import type { PatientDisk } from './patient-disk.ts';
 import { type Segment, Shelf } from './segment.ts';
@@ -140,6 +141,7 @@ async function resume(platform: StorePlatform, folder: SoundFolder): Promise<Rec
     [layout.root, layout.journal, layout.segments].map((path) => syncDirectory(platform, path)),
   );
   const names = await reading(layout.segments, platform.disk.list(layout.segments)).catch(refuseUnreadable);
+  await sweepIdleFiles(contents);
   if (doubtful) await space.insist(() => rewrite(contents, doubtful));
 
   // This frame proves the last round, and overwrites what is left of a torn one.
@@ -165,6 +167,15 @@ async function rewrite({ shelf, logs }: Contents, { at, frame }: PlacedFrame): P
     await writeFully(file, [frame.bytes], at.position);
     await syncFile(platform, file, path);
   });
+}
+
+/** A crash leaves one that its checkpoint never came to name, or that the checkpoint before named. */
+async function sweepIdleFiles({ shelf, idleNumber }: Contents): Promise<void> {
+  const { platform, layout } = shelf;
+  const names = await listIfPresent(platform.disk, layout.journal).catch(refuseUnreadable);
+  for (const path of names.filter(isIdleFileOrDraft).map((name) => `${layout.journal}/${name}`)) {
+    if (path !== layout.idleFile(idleNumber)) await platform.disk.unlink(path);
+  }
 }
 
 /** Deletes the files that no log names, and returns the segments that have lost theirs. */

@@ -29,6 +29,9 @@ export interface StoreTuning {
   readonly checkpointBulkBytes: number;
   readonly checkpointEntries: number;
   readonly checkpointMs: number;
+  /** With less unchanged state than this, a checkpoint holds all of it and names no idle file. */
+  readonly minIdleFileBytes: number;
+  readonly maxIdleFileMs: number;
 
   /** Until a log is configured. */
   readonly segmentBytes: number;
@@ -78,6 +81,8 @@ export const DEFAULT_TUNING: StoreTuning = {
   checkpointBulkBytes: 256 * MIB,
   checkpointEntries: 100_000,
   checkpointMs: 30_000,
+  minIdleFileBytes: 64 * KIB,
+  maxIdleFileMs: 3_600_000,
   segmentBytes: 128 * MIB,
   stateSegmentBytes: 4 * MIB,
   indexIntervalBytes: 64 * KIB,

@@ -8,6 +8,8 @@ import { DataFolderError } from './errors.ts';
 /** The cluster level whose formats the folder may hold. It is raised before any of them is written. */
 export const FOLDER_VERSION = 2;
 export const FIRST_FOLDER_VERSION = 1;
+/** From this folder version on, a checkpoint may name an idle file. */
+export const IDLE_FILE_VERSION = 2;
 /** Release 0.1.0 takes any other frame for the journal's end, so another needs a higher folder version. */
 export const FRAME_VERSION = 1;
 export const ENTRY_VERSION = 1;

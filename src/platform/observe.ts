@@ -20,6 +20,7 @@ export type CounterName =
   | 'quotaRefusedConnections'
   | 'journalRounds'
   | 'checkpoints'
+  | 'checkpointBytes'
   | 'compactions'
   | 'keyReads'
   | 'keyIndexSaves'

@@ -102,6 +102,7 @@ export class ModelRun {
     this.settleOnRecovered();
     for (const log of store.logs()) this.attach(log);
     await this.checkAll();
+    if (this.below(4) === 0) await store.raiseVersion(2);
     for (let step = 0; step < 120; step++) {
       await this.step();
       const pauseMs = this.pick([0, 0, 0, 1, 1, 3, 10, 120]);

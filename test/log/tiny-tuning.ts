@@ -13,6 +13,8 @@ export const TINY_TUNING: Partial<StoreTuning> = {
   checkpointBulkBytes: 8192,
   checkpointEntries: 60,
   checkpointMs: 3000,
+  minIdleFileBytes: 100,
+  maxIdleFileMs: 20_000,
   segmentBytes: 1024,
   stateSegmentBytes: 1024,
   indexIntervalBytes: 128,

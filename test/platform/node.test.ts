@@ -244,6 +244,11 @@ test('a synced write is direct where the file system is trusted with it, and is 
   t.is(written, trusted);
   t.is((await flagsOfDescriptors()).filter((flags) => (flags & synced) === synced).length, Number(trusted));
   t.deepEqual(await readFile(path), Buffer.alloc(16_384, 1).fill(written ? 3 : 1, 4096, 8192));
+
+  // Several calls' worth, which also makes the file longer.
+  const large = randomBytes(9 << 20);
+  t.is(await file.tryWriteSynced(large, 8192), trusted);
+  t.is((await readFile(path)).subarray(8192).equals(large), trusted);
   await file.close();
   t.deepEqual(await flagsOfDescriptors(), []);
   await t.throwsAsync(file.tryWriteSynced(Buffer.alloc(4096), 0), { code: 'EBADF' });

@@ -11,8 +11,8 @@ const write = promisify(callbacks.write);
 
 const PAGE_BYTES = 4096;
 const WASM_PAGE_BYTES = 64 * 1024;
-/** Larger writes gain nothing. */
-const MAX_BYTES = 2 * WASM_PAGE_BYTES;
+/** Of one call. A larger write takes several. */
+const PIECE_BYTES = 64 * WASM_PAGE_BYTES;
 /** ext4 and XFS, as `statfs` numbers them. Others may take the flags and not flush the device. */
 const TRUSTED_FILE_SYSTEMS = [0xef53, 0x58465342];
 /** The write was turned down, and an ordinary one may work or will say why not. */
@@ -43,7 +43,7 @@ export class DirectWrites {
       if (!O_DIRECT || !TRUSTED_FILE_SYSTEMS.includes((await statfs(path)).type)) return undefined;
       const memory =
         spareMemories.pop() ??
-        new Uint8Array(new WebAssembly.Memory({ initial: MAX_BYTES / WASM_PAGE_BYTES }).buffer);
+        new Uint8Array(new WebAssembly.Memory({ initial: PIECE_BYTES / WASM_PAGE_BYTES }).buffer);
       return new DirectWrites(await open(path, O_WRONLY | O_DIRECT | O_DSYNC), memory);
     } catch {
       return undefined;
@@ -51,16 +51,20 @@ export class DirectWrites {
   }
 
   static suit(sizeBytes: number, position: number): boolean {
-    return sizeBytes <= MAX_BYTES && sizeBytes % PAGE_BYTES === 0 && position % PAGE_BYTES === 0;
+    return sizeBytes % PAGE_BYTES === 0 && position % PAGE_BYTES === 0;
   }
 
   /** True once all of `bytes` are durable. */
   async write(bytes: Uint8Array, position: number): Promise<boolean> {
     if (this.unfit) return false;
-    this.memory.set(bytes);
     try {
-      const { bytesWritten } = await write(this.descriptor, this.memory, 0, bytes.length, position);
-      return bytesWritten === bytes.length;
+      for (let done = 0; done < bytes.length; done += PIECE_BYTES) {
+        const piece = bytes.subarray(done, done + PIECE_BYTES);
+        this.memory.set(piece);
+        const { bytesWritten } = await write(this.descriptor, this.memory, 0, piece.length, position + done);
+        if (bytesWritten < piece.length) return false;
+      }
+      return true;
     } catch (error) {
       this.unfit = errnoOf(error) === 'EINVAL';
       if (REFUSALS.includes(errnoOf(error) ?? '')) return false;

@@ -9,6 +9,7 @@ import type { Strike } from './faults.ts';
 const AT_START: readonly (readonly [DiskCall, RegExp])[] = [
   ['read', /checkpoint$/],
   ['open', /checkpoint$/],
+  ['read', /\.idle$/],
   ['read', /\.journal$/],
   ['open', /\.journal$/],
   ['size', /checkpoint$|\.journal$/],

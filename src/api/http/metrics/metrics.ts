@@ -20,6 +20,7 @@ const COUNTER_HELP: Readonly<Record<CounterName, string>> = {
   quotaRefusedConnections: 'Sign-ins refused because the subject had its quota of connections.',
   journalRounds: 'Journal frames written and synced.',
   checkpoints: 'Checkpoints completed.',
+  checkpointBytes: 'Size of the checkpoints and idle files that were written.',
   compactions: 'Compactions completed.',
   keyReads: 'Requests to get, read or list keys that this node was sent.',
   keyIndexSaves: 'Tables of key indexes that were written to disk as runs.',

@@ -8,17 +8,13 @@ export const STORAGE_BUGS: readonly Bug[] = [
   {
     name: 'acknowledge before the sync',
     patches: [
-      patch(
-        'log/journal.ts',
-        'await syncFile(this.shelf.platform, this.handle',
-        'void syncFile(this.shelf.platform, this.handle',
-      ),
+      patch('log/journal.ts', 'await syncFile(platform, this.handle', 'void syncFile(platform, this.handle'),
     ],
     caughtBy: NOT_DURABLE,
   },
   {
     name: 'take a direct write that was turned down for durable',
-    patches: [patch('log/journal.ts', '.catch(this.cannotSync)', '.catch(this.cannotSync).then(() => true)')],
+    patches: [patch('log/files.ts', 'writing?.catch(', 'writing?.then(() => true).catch(')],
     caughtBy: NOT_DURABLE,
   },
   {
@@ -78,6 +74,22 @@ export const STORAGE_BUGS: readonly Bug[] = [
       ),
     ],
     caughtBy: /a vote outlasts a checkpoint/,
+  },
+  {
+    name: 'trust the idle file for a replica that has changed',
+    patches: [patch('log/idle-file.ts', 'if (log.encoded === block) continue;', 'continue;')],
+    caughtBy: NOT_DURABLE_OR_DAMAGED,
+  },
+  {
+    name: 'do not sync the idle file that a checkpoint names',
+    patches: [
+      patch(
+        'log/files.ts',
+        'await syncFile(platform, file, draft);',
+        "if (!path.endsWith('.idle')) await syncFile(platform, file, draft);",
+      ),
+    ],
+    caughtBy: NOT_DURABLE_OR_DAMAGED,
   },
   {
     name: 'compact what came after the settings were confirmed',

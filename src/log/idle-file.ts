@@ -1,0 +1,95 @@
+/**
+ * The state of replicas that have stopped changing, which checkpoints name instead of repeating it.
+ * The file never changes: a checkpoint lists the logs in it that are outdated, until a new one is worth writing.
+ */
+import type { ByteTools } from '../platform/bytes.ts';
+import { type Block, BlockReader, blockBytes, fileOfBlocks } from './blocks.ts';
+import { CorruptionError } from './errors.ts';
+import { readFile } from './files.ts';
+import { type StoredIdleFile, StoredLog } from './generated/storage.js';
+import type { LogState } from './log-state.ts';
+import type { Pieces } from './pieces.ts';
+import type { Shelf } from './segment.ts';
+import { IDLE_FILE_VERSION } from './versions.ts';
+
+export class IdleFile {
+  readonly number: number;
+  /** Of the blocks in it that are still true. */
+  currentBytes: number;
+  private readonly sizeBytes: number;
+  private readonly checksum: number;
+  private readonly logCount: number;
+  private readonly madeAtMs: number;
+  private readonly current: Map<LogState, Block>;
+  private readonly outdated: number[] = [];
+  /** What checkpoints have written again since, because it was not in here. */
+  private repeatedBytes = 0;
+
+  private constructor(number: number, blocks: Map<LogState, Block>, checksum: number, nowMs: number) {
+    this.number = number;
+    this.current = blocks;
+    this.checksum = checksum;
+    this.logCount = blocks.size;
+    this.madeAtMs = nowMs;
+    this.sizeBytes = [...blocks.values()].reduce((sum, block) => sum + blockBytes(block), 0);
+    this.currentBytes = this.sizeBytes;
+  }
+
+  static make(
+    tools: ByteTools,
+    number: number,
+    blocks: Map<LogState, Block>,
+    nowMs: number,
+  ): { file: IdleFile; pieces: Pieces } {
+    const pieces = fileOfBlocks(tools, [...blocks.values()], IDLE_FILE_VERSION);
+    const checksum = pieces.reduce((sum, piece) => tools.crc32c(piece, sum), 0);
+    return { file: new IdleFile(number, blocks, checksum, nowMs), pieces };
+  }
+
+  get blocks(): ReadonlyMap<LogState, Block> {
+    return this.current;
+  }
+
+  /** Call before any log is encoded anew. */
+  dropOutdated(): void {
+    for (const [log, block] of this.current) {
+      if (log.encoded === block) continue;
+      this.current.delete(log);
+      this.outdated.push(log.id);
+      this.currentBytes -= blockBytes(block);
+    }
+  }
+
+  /**
+   * Whether to go on with it, though that means writing `repeatedBytes` again. A new file is worth its cost once
+   * as much has been repeated, or half of this one is outdated. Age ends it too, since nothing else would find rot.
+   */
+  serves(repeatedBytes: number, madeAfterMs: number): boolean {
+    this.repeatedBytes += repeatedBytes;
+    const { currentBytes } = this;
+    return (
+      this.repeatedBytes < currentBytes && 2 * currentBytes > this.sizeBytes && this.madeAtMs > madeAfterMs
+    );
+  }
+
+  describe(): StoredIdleFile {
+    const { number, checksum, logCount } = this;
+    return { number, checksum, logCount, outdated: [...this.outdated] };
+  }
+}
+
+/** The logs that a checkpoint takes from its idle file. Throws `CorruptionError` or `ReadError`. */
+export async function readIdleFile(
+  { platform, layout }: Shelf,
+  { number, checksum, logCount, outdated }: StoredIdleFile,
+): Promise<StoredLog[]> {
+  const path = layout.idleFile(number);
+  const bytes = await readFile(platform, path);
+  if (!bytes) throw new CorruptionError(`${path} is missing`);
+  if (platform.bytes.crc32c(bytes) !== checksum)
+    throw new CorruptionError(`${path} is damaged, or belongs to another checkpoint`);
+  const blocks = new BlockReader(platform.bytes, bytes, path);
+  const skipped = new Set(outdated);
+  const logs = Array.from({ length: logCount }, () => blocks.next(StoredLog.decode));
+  return logs.filter(({ id }) => !skipped.has(id));
+}
