@@ -11,7 +11,7 @@ import { Broker } from '../broker/broker.ts';
 import { DataFolderError } from '../log/errors.ts';
 import { errnoOf } from '../platform/disk.ts';
 import { nodeBrokerPlatform } from '../platform/node/broker-platform.ts';
-import { keepHeapHeadroom } from '../platform/node/heap.ts';
+import { allocateYoung, keepHeapHeadroom } from '../platform/node/heap.ts';
 import { nodeNetwork } from '../platform/node/network.ts';
 import { readProcessLimits } from '../platform/node/process-limits.ts';
 import { WaitingSockets } from '../platform/node/waiting-sockets.ts';
@@ -56,6 +56,7 @@ export class NodeServer {
   private stopping: Promise<void> | undefined;
 
   constructor(settings: Settings, credentials: Credentials, logger: Logger) {
+    allocateYoung();
     this.settings = settings;
     this.credentials = credentials;
     this.logger = logger;

@@ -11,6 +11,15 @@ export function heapLimitBytes(): number {
 }
 
 /**
+ * Once objects from some line have lived long, as entries do while they are written, V8 makes that line's later ones
+ * in the old generation. A replay's entries would then hold their buffers until a full collection, which costs two
+ * fifths of a broker's time. This turns that off for the whole process.
+ */
+export function allocateYoung(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
+}
+
+/**
  * V8 counts buffers against a limit that it sizes by the heap alone, so a broker, with its small heap
  * and its stream of batches, would run a full collection every few dozen megabytes. This keeps the
  * limit well above the heap, whatever its size. It affects the whole process.

@@ -6,6 +6,7 @@ import { closureOf } from './closure.ts';
 import { MaskedFrames } from './masked-frames.ts';
 import { remoteAddressOf } from './network.ts';
 import { refusalOf, splitCredentials } from './upgrade.ts';
+import { connectForWholeFrames } from './whole-frames.ts';
 import { Writes } from './writes.ts';
 
 const ABNORMAL_CLOSE = 1006;
@@ -228,5 +229,13 @@ export function dialNodeSocket(
 ): MessageSocket {
   const { url, headers } = splitCredentials(address);
   const settings = { ...options, headers, perMessageDeflate: false, maxPayload: MAX_REPLY_BYTES };
-  return new DialledSocket(new WebSocket(url, [...protocols], settings), url);
+  return new DialledSocket(new WebSocket(url, [...protocols], { ...settings, ...readsOf(url) }), url);
+}
+
+/** Other runtimes only imitate Node's sockets. */
+function readsOf(url: string): ClientOptions {
+  if (process.versions.bun !== undefined || process.versions.deno !== undefined) return {};
+  const secure = ['wss:', 'https:'].includes(new URL(url).protocol);
+  const connect = (options: object): Socket => connectForWholeFrames(secure, options);
+  return { createConnection: connect as ClientOptions['createConnection'] };
 }
