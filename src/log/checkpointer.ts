@@ -74,13 +74,14 @@ export class Checkpointer {
     this.notBeforeMs = 0;
   }
 
-  capture(): Checkpoint {
+  /** The last before a stop is whole, so that the next start rests on no old file. */
+  capture(last: boolean): Checkpoint {
     this.journalBytes = 0;
     this.bulkBytes = 0;
     this.entries = 0;
     this.wanted = false;
     this.capturedAtMs = this.platform.clock.monotonicMs();
-    this.nextIdle = this.chooseIdleFile();
+    this.nextIdle = last && !this.space.full ? undefined : this.chooseIdleFile();
     return new Checkpoint(this.contents, this.identity, this.nextIdle?.file);
   }
 

@@ -3,7 +3,7 @@
  * The file never changes: a checkpoint lists the logs in it that are outdated, until a new one is worth writing.
  */
 import type { ByteTools } from '../platform/bytes.ts';
-import { type Block, BlockReader, blockBytes, fileOfBlocks } from './blocks.ts';
+import { type Block, BlockReader, blockBytes, decodeStored, fileOfBlocks } from './blocks.ts';
 import { CorruptionError } from './errors.ts';
 import { readFile } from './files.ts';
 import { type StoredIdleFile, StoredLog } from './generated/storage.js';
@@ -78,18 +78,30 @@ export class IdleFile {
   }
 }
 
-/** The logs that a checkpoint takes from its idle file. Throws `CorruptionError` or `ReadError`. */
+/**
+ * Hands over the logs that a checkpoint takes from its idle file. Throws `ReadError`, or `CorruptionError` once it has
+ * handed over those before the damage: a small log has no other copy in the folder.
+ */
 export async function readIdleFile(
   { platform, layout }: Shelf,
   { number, checksum, logCount, outdated }: StoredIdleFile,
-): Promise<StoredLog[]> {
+  take: (stored: StoredLog) => void,
+): Promise<void> {
   const path = layout.idleFile(number);
   const bytes = await readFile(platform, path);
   if (!bytes) throw new CorruptionError(`${path} is missing`);
-  if (platform.bytes.crc32c(bytes) !== checksum)
-    throw new CorruptionError(`${path} is damaged, or belongs to another checkpoint`);
   const blocks = new BlockReader(platform.bytes, bytes, path);
   const skipped = new Set(outdated);
-  const logs = Array.from({ length: logCount }, () => blocks.next(StoredLog.decode));
-  return logs.filter(({ id }) => !skipped.has(id));
+  const logs: StoredLog[] = [];
+  const takeAll = (): void => {
+    for (const log of logs) if (!skipped.has(log.id)) decodeStored(path, () => take(log));
+  };
+  try {
+    while (logs.length < logCount) logs.push(blocks.next(StoredLog.decode));
+  } catch (error) {
+    takeAll();
+    throw error;
+  }
+  if (platform.bytes.crc32c(bytes) !== checksum) throw new CorruptionError(`${path} is another checkpoint's`);
+  takeAll();
 }

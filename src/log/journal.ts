@@ -5,6 +5,7 @@
  */
 import type { DiskFile } from '../platform/disk.ts';
 import {
+  fillTo,
   isShortage,
   openOrCreate,
   syncDirectory,
@@ -54,14 +55,13 @@ export async function prepareJournalFile(
   const handle = await openOrCreate(platform.disk, path);
   try {
     const end = Math.max(sizeBytes, await handle.size());
-    // In pieces, since rounds would wait behind one large flush.
-    const zeros = new Uint8Array(Math.min(FILL_PIECE_BYTES, end - syncedBytes));
-    for (let filled = syncedBytes; filled < end; filled += zeros.length) {
-      const piece = zeros.subarray(0, end - filled);
-      if (await tryWriteSynced(platform, handle, path, piece, filled)) continue;
-      await writeFully(handle, [piece], filled);
+    let filled = syncedBytes;
+    // Rounds would wait behind one large flush.
+    for (; filled + FILL_PIECE_BYTES < end; filled += FILL_PIECE_BYTES) {
+      await fillTo(handle, filled, filled + FILL_PIECE_BYTES);
       await syncFile(platform, handle, path);
     }
+    await fillTo(handle, filled, end);
     await Promise.all([syncFile(platform, handle, path), syncDirectory(platform, layout.journal)]);
     return { file: { number, sizeBytes: await handle.size() }, handle };
   } catch (error) {

@@ -5,7 +5,7 @@
  * and only the very last one can be torn: it counts if its frame and its bulk bytes are all there.
  * Damage before that is corruption.
  */
-import { BlockReader, decodeStored } from './blocks.ts';
+import { BlockReader } from './blocks.ts';
 import { Contents } from './contents.ts';
 import { decodeEntry } from './entry-format.ts';
 import { CorruptionError, refuseUnreadable } from './errors.ts';
@@ -97,17 +97,14 @@ async function load(contents: Contents): Promise<LoadedFolder> {
   contents.lostState = head.loss ? lossFrom(head.loss) : undefined;
   contents.changedRound = head.changedRound;
   shelf.nextId = head.nextId;
-  for (let count = 0; count < head.logCount; count++) {
-    const log = blocks.next((content) => restoreLog(shelf, StoredLog.decode(content)));
-    contents.logs.set(log.id, log);
-  }
-  if (head.idle) {
-    contents.idleNumber = head.idle.number;
-    for (const stored of await readIdleFile(shelf, head.idle))
-      contents.logs.set(
-        stored.id,
-        decodeStored('the idle file', () => restoreLog(shelf, stored)),
-      );
+  contents.idleNumber = head.idle?.number ?? 0;
+  const take = (stored: StoredLog): void => void contents.logs.set(stored.id, restoreLog(shelf, stored));
+  try {
+    for (let count = 0; count < head.logCount; count++)
+      blocks.next((content) => take(StoredLog.decode(content)));
+  } finally {
+    // Also after damage, since `inspect` saves what can be read.
+    if (head.idle) await readIdleFile(shelf, head.idle, take);
   }
   const codec = new FrameCodec(platform.bytes, salt, sectorBytes);
   const replayed = await replayJournal(contents, codec, { file, position, round });

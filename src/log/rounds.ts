@@ -175,7 +175,7 @@ export class Rounds {
     const round = this.round;
     this.round = new Round();
     const dropped = this.shelf.dropped.splice(0);
-    const checkpoint = checkpointDue ? this.checkpointer.capture() : undefined;
+    const checkpoint = checkpointDue ? this.checkpointer.capture(this.closed) : undefined;
     if (round.changed || this.proofWanted) {
       this.proofWanted = false;
       await this.write(round);

@@ -1,6 +1,16 @@
 import test from 'ava';
+import { loadFolder } from '../../src/log/load.ts';
 import type { StoreTuning } from '../../src/log/tuning.ts';
-import { atEveryStep, checksums, entriesOf, fill, NO_CHECKPOINTS, type Node, withNode } from './fixture.ts';
+import {
+  atEveryStep,
+  checksums,
+  DATA,
+  entriesOf,
+  fill,
+  NO_CHECKPOINTS,
+  type Node,
+  withNode,
+} from './fixture.ts';
 
 const CHECKPOINT_MS = 3000;
 const TUNING: Partial<StoreTuning> = {
@@ -144,6 +154,27 @@ for (const [loss, cause] of Object.entries(LOSSES)) {
       t.is(node.files(/set-aside.*idle$/).length, before);
     }));
 }
+
+for (const path of ['/data/journal/1.idle', '/data/checkpoint']) {
+  test(`damage to the last replica in ${path} hides no other from a tool`, (t) =>
+    withNode(TUNING, async (node) => {
+      await withIdleFile(node);
+      node.machine.crash();
+      node.disk.flipByte(path, node.disk.readFile(path).length - 1);
+      const { kind, contents } = await loadFolder(node.machine.boot().platform, DATA);
+      t.deepEqual([kind, contents.logs.size], ['lost', 20]);
+    }));
+}
+
+test('a clean stop leaves all state in the checkpoint', (t) =>
+  withNode(TUNING, async (node) => {
+    await withIdleFile(node);
+    const before = await contentsOf(node);
+    await node.store.close();
+    t.deepEqual(idleFiles(node), []);
+    await node.start();
+    t.deepEqual(await contentsOf(node), before);
+  }));
 
 test('an idle file that cannot be read stops the start, and is no damage', (t) =>
   withNode(TUNING, async (node) => {

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { constants } from 'node:fs';
@@ -7,6 +7,7 @@ import { createServer } from 'node:http';
 import type { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import test from 'ava';
 import { WebSocketServer } from 'ws';
 import { formatAddress, parseAddress } from '../../src/platform/address.ts';
@@ -252,4 +253,31 @@ test('a synced write is direct where the file system is trusted with it, and is 
   await file.close();
   t.deepEqual(await flagsOfDescriptors(), []);
   await t.throwsAsync(file.tryWriteSynced(Buffer.alloc(4096), 0), { code: 'EBADF' });
+});
+
+test('peer frames are whole in a program that survives exceptions in their turn', async (t) => {
+  const sizes = [300_000, 100, 300_000, 100, 3_000_000];
+  const script = `const { nodeNetwork } = await import('./dist/platform/node/network.js');
+    const { nodeByteTools } = await import('./dist/platform/node/bytes.js');
+    const { Connection } = await import('./dist/replication/links/connection.js');
+    process.on('uncaughtException', () => {});
+    const heard = [];
+    const closed = () => {
+      console.log(JSON.stringify(heard.map((body, at) => body.filter((byte) => byte === at).length)));
+      process.exit();
+    };
+    const frame = (_, body) => {
+      if (heard.push(body) === ${sizes.length}) closed();
+      process.nextTick(() => { throw new Error('unrelated'); });
+    };
+    const network = nodeNetwork();
+    const { address } = await network.listen('127.0.0.1:0', (socket) => {
+      new Connection(nodeByteTools, socket, 4 << 20, { frame, closed });
+    });
+    const sender = new Connection(nodeByteTools, network.dial(address), 4 << 20, { closed });
+    for (const [at, sizeBytes] of [${sizes}].entries()) sender.send(Buffer.of(1), [Buffer.alloc(sizeBytes, at)]);`;
+  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], {
+    timeout: 20_000,
+  });
+  t.deepEqual(JSON.parse(stdout), sizes);
 });

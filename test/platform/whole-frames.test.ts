@@ -1,6 +1,9 @@
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { promisify } from 'node:util';
 import test from 'ava';
 import fc from 'fast-check';
-import { Sender } from 'ws';
+import { Sender, WebSocketServer } from 'ws';
 import { WholeFrames } from '../../src/platform/node/whole-frames.ts';
 
 const KIB = 1024;
@@ -12,30 +15,30 @@ function frameOf(sizeBytes: number): Buffer {
   return Buffer.concat(Sender.frame(payload, { fin: true, opcode: 2 }));
 }
 
-/** Feeds `bytes` in reads of at most these sizes in turn, as a socket would. */
-function feed(frames: WholeFrames, bytes: Buffer, sizes: readonly number[]): void {
-  for (let at = 0, turn = 0; at < bytes.length; turn++) {
-    const end = Math.min(bytes.length, at + sizes[turn % sizes.length]);
-    const count = bytes.copy(frames.target(), 0, at, end);
-    frames.read(count);
-    at += count;
-  }
-}
-
-function reader(): { frames: WholeFrames; chunks: Buffer[] } {
+/** What is passed on when `bytes` arrive in pieces of these sizes in turn. Reads share one buffer, as sockets' do. */
+function chunksOf(bytes: Buffer, sizes: readonly number[]): Buffer[] {
   const chunks: Buffer[] = [];
-  return { chunks, frames: new WholeFrames((chunk) => chunks.push(chunk) > 0) };
+  const scratch = Buffer.alloc(64 * KIB);
+  let at = 0;
+  let turn = 0;
+  const readNow = (target: Buffer): number => {
+    const count = bytes.copy(target, 0, at, Math.min(bytes.length, at + sizes[turn++ % sizes.length]));
+    at += count;
+    return count;
+  };
+  const frames = new WholeFrames({ push: (chunk) => chunks.push(chunk) > 0, readNow });
+  while (at < bytes.length) frames.read(scratch.subarray(0, readNow(scratch)));
+  return chunks;
 }
 
 test('however the reads fall, every byte is passed on in order, and a large payload in one piece', (t) => {
   const sizes = fc.array(fc.constantFrom(0, 1, 125, 126, 65_535, 64 * KIB, 64 * KIB + 1, 300 * KIB), {
     maxLength: 5,
   });
-  const reads = fc.array(fc.oneof(fc.integer({ min: 1, max: 12 }), fc.integer({ min: 1, max: 200 * KIB })));
+  const reads = fc.array(fc.oneof(fc.integer({ min: 0, max: 12 }), fc.integer({ min: 1, max: 200 * KIB })));
   const property = fc.property(sizes, reads, (payloadSizes, readSizes) => {
-    const { frames, chunks } = reader();
     const sent = Buffer.concat([UPGRADE, ...payloadSizes.map(frameOf)]);
-    feed(frames, sent, [...readSizes, 20 * KIB]);
+    const chunks = chunksOf(sent, [...readSizes, 20 * KIB]);
     t.true(Buffer.concat(chunks).equals(sent));
     const large = (sizeBytes: number): boolean => sizeBytes > 64 * KIB;
     t.deepEqual(chunks.map(({ length }) => length).filter(large), payloadSizes.filter(large));
@@ -44,9 +47,8 @@ test('however the reads fall, every byte is passed on in order, and a large payl
 });
 
 test('a response and a header that come a byte at a time are followed', (t) => {
-  const { frames, chunks } = reader();
   const sent = Buffer.concat([UPGRADE, frameOf(3), frameOf(200), frameOf(70 * KIB)]);
-  feed(frames, sent, [1]);
+  const chunks = chunksOf(sent, [1]);
   t.true(Buffer.concat(chunks).equals(sent));
   t.is(chunks.at(-1)?.length, 70 * KIB);
 });
@@ -62,8 +64,30 @@ for (const [what, sent] of [
   ],
 ]) {
   test(`${what} is not held back`, (t) => {
-    const { frames, chunks } = reader();
-    feed(frames, sent, [7]);
+    const chunks = chunksOf(sent, [7]);
     t.true(Buffer.concat(chunks).equals(sent));
   });
 }
+
+test('a program that survives an exception in the turn of a large message gets every message intact', async (t) => {
+  const sizes = [300_000, 100, 300_000, 100, 3_000_000];
+  const server = new WebSocketServer({ host: '127.0.0.1', port: 0 });
+  t.teardown(() => server.close());
+  server.on('connection', (socket) => {
+    for (const [at, sizeBytes] of sizes.entries()) socket.send(Buffer.alloc(sizeBytes, at));
+    socket.close();
+  });
+  await once(server, 'listening');
+  const script = `const { dialNodeSocket } = await import('./dist/platform/node/message-socket.js');
+    process.on('uncaughtException', () => {});
+    const heard = [];
+    dialNodeSocket(process.argv[1], []).listen({
+      message(data) {
+        heard.push(data);
+        process.nextTick(() => { throw new Error('unrelated'); });
+      },
+      close: () => console.log(JSON.stringify(heard.map((data, at) => data.filter((byte) => byte === at).length))),
+    });`;
+  const args = ['--input-type=module', '-e', script, `ws://127.0.0.1:${server.address().port}`];
+  t.deepEqual(JSON.parse((await promisify(execFile)(process.execPath, args)).stdout), sizes);
+});

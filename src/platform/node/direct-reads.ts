@@ -7,11 +7,16 @@ const SCRATCH_BYTES = 64 * 1024;
 // Sockets can share it, since what is read into it is copied out at once.
 const scratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES);
 
+/** After an exception in the turn of a read, Node would go on with the buffer before, and overwrite a frame. */
+function survivesExceptions(): boolean {
+  return process.listenerCount('uncaughtException') > 0 || process.hasUncaughtExceptionCaptureCallback();
+}
+
 export class DirectReads {
   events: ByteSocketEvents | undefined;
 
   readonly onread: net.OnReadOpts = {
-    buffer: () => this.events?.target?.() ?? scratch,
+    buffer: () => (survivesExceptions() ? undefined : this.events?.target?.()) ?? scratch,
     callback: (sizeBytes, buffer) => {
       const chunk = buffer.subarray(0, sizeBytes);
       this.events?.data(buffer === scratch ? Buffer.from(chunk) : chunk);
