@@ -2,7 +2,7 @@
 import { FAN_OUT, IDLE, REPLAY } from '../shapes.ts';
 import { type Figures, type Settings, scaled, type Workload } from '../system.ts';
 import { secondsOf } from '../usage.ts';
-import { fanOutTo } from './fan-out.ts';
+import { bareSubscriber, fanOutTo } from './fan-out.ts';
 import { idleWith } from './partitions.ts';
 import { onRig } from './rig.ts';
 
@@ -29,7 +29,8 @@ export async function growth(full: Settings): Promise<Figures> {
   };
   const data = await compare(holding, REPLAY.records);
   const partitions = await compare(idleWith, IDLE.partitions);
-  const subscribers = await compare(fanOutTo, FAN_OUT.subscribers);
+  const subscribers = await compare((size) => fanOutTo(size, bareSubscriber), FAN_OUT.subscribers);
+  const clients = await compare(fanOutTo, FAN_OUT.subscribers);
   return {
     dataWriteTimeRatio: data('writeSeconds'),
     dataMemoryRatio: data('memoryMiB'),
@@ -39,6 +40,7 @@ export async function growth(full: Settings): Promise<Figures> {
     partitionsRestartRatio: partitions('restartSeconds'),
     subscribersDeliveryTimeRatio: FACTOR / subscribers('deliveriesPerSecond'),
     subscribersBrokerCpuRatio: FACTOR * subscribers('brokerCpuPerDeliveryUs'),
+    clientsInOneHeapTimeRatio: FACTOR / clients('deliveriesPerSecond'),
     subscribersMemoryRatio: subscribers('peakMemoryMiB'),
   };
 }
