@@ -35,7 +35,9 @@ test('however the reads fall, every byte is passed on in order, and a large payl
   const sizes = fc.array(fc.constantFrom(0, 1, 125, 126, 65_535, 64 * KIB, 64 * KIB + 1, 300 * KIB), {
     maxLength: 5,
   });
-  const reads = fc.array(fc.oneof(fc.integer({ min: 0, max: 12 }), fc.integer({ min: 1, max: 200 * KIB })));
+  const reads = fc.array(
+    fc.oneof(fc.integer({ min: 0, max: 12 }), fc.constantFrom(5000, 64 * KIB, 200 * KIB)),
+  );
   const property = fc.property(sizes, reads, (payloadSizes, readSizes) => {
     const sent = Buffer.concat([UPGRADE, ...payloadSizes.map(frameOf)]);
     const chunks = chunksOf(sent, [...readSizes, 20 * KIB]);

@@ -49,7 +49,8 @@ export class WholeFrames {
       rest.copy(chunk);
       chunks.push(chunk);
     }
-    this.fill(chunks, (target) => this.socket.readNow(target));
+    // A short read has emptied the socket.
+    if (bytes.length === SCRATCH_BYTES) this.fill(chunks, (target) => this.socket.readNow(target));
     // Last, since it runs the caller's code, which may throw.
     return chunks.map((chunk) => this.socket.push(chunk)).every(Boolean);
   }

@@ -1,13 +1,16 @@
 /** Records what this release stores, for `releases.test.ts`: `npx tsx test/e2e/releases/record.ts`. */
 import assert from 'node:assert/strict';
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../../../scripts/support/eventually.ts';
 import { type Client, connect } from '../../../src/index.ts';
 import { startCluster } from '../../../src/tools/cluster/index.ts';
 import { pack, runBackup } from './archive.ts';
-import { recordsOf, survey } from './survey.ts';
+import { survey } from './survey.ts';
 
 const KEYS = 10;
+/** Enough for an idle file. */
+const QUIET_PARTITIONS = 300;
 const CENTURY_MS = 100 * 365 * 24 * 3_600_000;
 
 /** Small appends, which the journal carries, and a bulk one, which it only refers to. */
@@ -22,14 +25,26 @@ async function writeOrders(client: Client, round: string): Promise<void> {
   await client.append('orders', bulk, { partition: 0 });
 }
 
-async function writeCompacted(client: Client): Promise<void> {
+/** Each replica compacts by itself, and a later test may read any of them. */
+async function compactedAlike(servers: readonly string[]): Promise<boolean> {
+  const counts = new Set<number>();
+  for (const server of servers) {
+    const client = await connect({ servers: server, discover: false });
+    let count = 0;
+    for await (const _ of await client.subscribe('settings', { from: 'start', until: 'end' })) count++;
+    await client.close();
+    counts.add(count);
+  }
+  return counts.size === 1 && Math.max(...counts) < 5 * KEYS;
+}
+
+async function writeCompacted(client: Client, servers: readonly string[]): Promise<void> {
   const config = { 'cleanup.policy': 'compact', 'segment.bytes': 4096 };
   await client.topics.create('settings', { config });
   for (let n = 0; n < 20 * KEYS; n++) {
     await client.produce('settings', { key: `key-${n % KEYS}`, value: `${n} `.repeat(50) });
   }
-  const compacted = async () => (await recordsOf(client, 'settings', 0)).length < 5 * KEYS;
-  await eventually('compaction', compacted, 120_000);
+  await eventually('compaction', () => compactedAlike(servers), 120_000);
   // What is seen must not depend on how far a later pass gets.
   await client.topics.alter('settings', { config: { 'cleanup.policy': 'delete' } });
 }
@@ -60,24 +75,36 @@ async function workMail(client: Client, round: string): Promise<void> {
   await worker.close();
 }
 
+/** They come with the second checkpoint after a start, and a checkpoint needs a change. */
+async function awaitIdleFiles(client: Client, dataPath: string, count: number): Promise<void> {
+  for (;;) {
+    const names = await readdir(dataPath, { recursive: true });
+    if (names.filter((name) => name.endsWith('.idle')).length === count) return;
+    await client.produce('quiet', { value: 'awake' }, { partition: 0 });
+    await sleep(5000);
+  }
+}
+
 const cluster = await startCluster();
 const client = await connect({ servers: cluster.servers });
 try {
   await client.topics.create('orders', { partitions: 3, config: { 'max.message.bytes': 1_000_000 } });
   await writeOrders(client, 'first');
   await client.groups.seek('billing', { topic: 'orders', to: 'end' });
-  await writeCompacted(client);
+  await writeCompacted(client, cluster.servers);
   await client.topics.create('accounts', { partitions: 2, config: { 'index.keys': true } });
   await writeAccounts(client, 'first');
   await client.topics.create('mail', { partitions: 2 });
   await client.queues.create('mailer', { topic: 'mail', attempts: 3 });
   await workMail(client, 'first');
+  await client.topics.create('quiet', { partitions: QUIET_PARTITIONS });
   await client.topics.create('gone');
   await client.produce('gone', { value: 'x' });
 
-  // A clean stop puts all that into checkpoints. The rest is in the journals alone when the nodes die.
+  // A clean stop puts all that into checkpoints. What follows the idle files is in the journals alone when the nodes die.
   await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));
   await cluster.startAll();
+  await awaitIdleFiles(client, cluster.dataPath, cluster.nodes.length);
   await writeOrders(client, 'second');
   await writeAccounts(client, 'second');
   await workMail(client, 'second');
@@ -88,6 +115,7 @@ try {
   await client.produce('lone', { value: 'only copy' });
   await client.groups.seek('audit', { topic: 'orders', to: 'start' });
 
+  assert.ok(await compactedAlike(cluster.servers), 'a replica has compacted further since: record again');
   const seen = await survey(client);
   await runBackup(['backup', 'create'], cluster.dataPath, cluster.servers);
   await Promise.all(cluster.nodes.map(({ id }) => cluster.kill(id)));
