@@ -50,7 +50,7 @@ async function keysOf(client: Client, topic: string) {
   return keys;
 }
 
-export async function recordsOf(client: Client, topic: string, partition: number) {
+async function recordsOf(client: Client, topic: string, partition: number) {
   const records = [];
   for await (const record of await client.subscribe(topic, { partitions: [partition], until: 'end' })) {
     const { offset, timestamp, key, value } = record;

@@ -17,6 +17,8 @@ export class Operator {
   readonly process: SimProcess;
   private readonly random: SeededRandom;
   private reshaping = false;
+  /** Until then an `addBroker` whose answer was lost may take effect, and would undo a removal. */
+  private addRunsOutMs = 0;
 
   constructor(
     private readonly stage: Stage,
@@ -115,6 +117,7 @@ export class Operator {
       await stage.pause(random.integer(100, 800));
     }
     await this.reshape(async () => {
+      if (this.addRunsOutMs > stage.world.nowMs) await stage.pause(this.addRunsOutMs - stage.world.nowMs);
       const needed = stage.cluster.nodes.map(({ options }) => options.join);
       const spare = stage.members.filter(({ id }) => !needed.includes(peerAddress(id)));
       if (stage.members.length <= Math.max(3, stage.setup.nodeCount) || spare.length === 0) return;
@@ -162,6 +165,8 @@ export class Operator {
       stage.tell(op, { ...fields, node: node.id, error: error?.message });
       if (error === undefined) return answer;
       if (!error.retryable && error.code !== 'CLOSED') return undefined;
+      if (op === 'addBroker' && error.code === 'CLOSED')
+        this.addRunsOutMs = stage.world.nowMs + ORDER_TIMEOUT_MS;
       // A delete goes by name. One whose answer was lost must run out before the name is used again.
       await stage.pause(op === 'deleteTopic' && error.code === 'CLOSED' ? ORDER_TIMEOUT_MS : 200);
     }
