@@ -225,3 +225,31 @@ for (const [next, outcome] of [
     });
   });
 }
+
+test('a write without a condition that runs out of time is not blamed on the conflict of one before it', (t) =>
+  story({}, async ({ client, cluster, leader }) => {
+    let lone = leader;
+    let name = '';
+    for (let count = 0; lone === leader; count++) {
+      name = `lone-${count}`;
+      await client.topics.create(name, { replicas: 1 });
+      lone = await cluster.leader(cluster.groupOf(name));
+    }
+    await client.transaction((tx) => tx.produce('t', { value: 'first' }));
+    lone.crash();
+    await cluster.world.sleep(3000);
+    // It stays open in `t` while it waits for the other topic.
+    const stuck = client.transaction((tx) => {
+      tx.produce('t', { value: 'open' });
+      tx.produce(name, { value: 'never' });
+    });
+    stuck.catch(() => {});
+    await cluster.world.sleep(500);
+    const conditional = client.append('t', [{ value: 'if' }], { expectedOffset: 1, timeoutMs: 1000 });
+    const behind = refusal(client.append('t', [{ value: 'plain' }], { timeoutMs: 500 }));
+    t.like(await refusal(conditional), { code: 'CONFLICT', outcome: 'not-written' });
+    t.like(await behind, { code: 'TIMEOUT' });
+
+    cluster.world.network.block(leader.machine, cluster.world.machine('client'));
+    t.like(await refusal(client.append('t', [{ value: 'later' }], { timeoutMs: 100 })), { code: 'TIMEOUT' });
+  }));

@@ -71,6 +71,8 @@ export class PartitionProducer {
   private connection: Connection | undefined;
   private backoff: Timer | undefined;
   private cause: FlotillaError | undefined;
+  /** The batch that `cause` is about, unless it is about the partition. */
+  private causeOf: Batch | undefined;
 
   constructor(
     sender: Sender,
@@ -135,7 +137,8 @@ export class PartitionProducer {
   expire(nowMs: number): number {
     let nextMs = Number.POSITIVE_INFINITY;
     for (const batch of this.unsettled) {
-      if (batch.deadlineMs <= nowMs) this.fail(batch, this.sender.lateError(this.cause));
+      const cause = (this.causeOf ?? batch) === batch ? this.cause : undefined;
+      if (batch.deadlineMs <= nowMs) this.fail(batch, this.sender.lateError(cause));
       else nextMs = Math.min(nextMs, batch.deadlineMs);
     }
     return nextMs;
@@ -225,6 +228,7 @@ export class PartitionProducer {
     this.sinceOffset = result.offset;
     this.failures = 0;
     this.cause = undefined;
+    this.causeOf = undefined;
     if (batch.state === 'settled') return;
     batch.succeed(result.offset);
     this.remove(batch);
@@ -244,6 +248,7 @@ export class PartitionProducer {
     const outOfOrder = disowned || ORDER_CODES.has(error.code);
     if (error.retryable) {
       this.cause = asCause(error);
+      this.causeOf = error.code === 'CONFLICT' ? batch : undefined;
       this.leader = 0;
       this.sender.pool.blame(connection, error);
     }
@@ -316,6 +321,7 @@ export class PartitionProducer {
   }
 
   private remove(batch: Batch): void {
+    if (this.causeOf === batch) this.cause = this.causeOf = undefined;
     while (this.batches.at(0)?.state === 'settled') this.batches.shift();
     if (this.batches.length === 0) {
       this.last = undefined;
