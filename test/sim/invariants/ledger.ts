@@ -18,6 +18,7 @@ export class Ledger {
     string,
     { readonly entry: Entry; readonly previousTerm: Term | undefined }
   >();
+  private readonly membershipEntries: Entry[] = [];
   private readonly leaders = new Map<Term, ReplicaId>();
   private readonly votes = new Map<string, ReplicaId>();
   private readonly stateHashes = new Map<LogIndex, number>();
@@ -31,6 +32,11 @@ export class Ledger {
 
   entryAt(index: LogIndex, term: Term): Entry | undefined {
     return this.written.get(`${index} ${term}`)?.entry;
+  }
+
+  /** Those that the leader of `term` has appended. */
+  membershipEntriesOf(term: Term): Entry[] {
+    return this.membershipEntries.filter((entry) => entry.term === term);
   }
 
   voted(voter: ReplicaId, term: Term, candidate: ReplicaId): void {
@@ -59,6 +65,7 @@ export class Ledger {
     const { index, term } = entry;
     const first = this.written.get(`${index} ${term}`);
     if (first === undefined) this.written.set(`${index} ${term}`, { entry, previousTerm });
+    if (first === undefined && entry.type === 'membership') this.membershipEntries.push(entry);
     const same = !first || (first.entry.checksum === entry.checksum && first.previousTerm === previousTerm);
     this.require(same, 'an index and a term name one prefix', { index, term });
   }

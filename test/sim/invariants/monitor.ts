@@ -145,10 +145,9 @@ export class Monitor {
     ledger.membership = group.membership;
     if (entry.type === 'membership') this.note('a membership change committed');
     if (entry.term < group.term) this.note('an entry committed in a later term');
-    const memberships = [
-      before,
-      ...group.log.membershipEntries.filter((it) => it.index >= entry.index).map(decodeMembership),
-    ];
+    // A follower may apply first, and lack the membership under which its leader counted.
+    const later = new Set([...group.log.membershipEntries, ...ledger.membershipEntriesOf(group.term)]);
+    const memberships = [before, ...[...later].filter((it) => it.index >= entry.index).map(decodeMembership)];
     this.durability.requireMajority(group.groupId, memberships, entry).catch(this.fail);
   }
 
