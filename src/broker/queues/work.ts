@@ -36,8 +36,10 @@ export async function take(
   const { leaseMs } = queue.definition;
   let delivered = false;
   try {
+    // Unless a job's turn is stored, a new leader could run after it an older one that this leader never saw.
+    if (jobs.some(({ partition }) => queue.feeders[partition]?.source.sawHoles)) await term.sync();
     // A deposed leader would hand out jobs that have been acknowledged to its successor.
-    await term.confirm();
+    else await term.confirm();
     // The router would drop the answer, and each job in it would spend an attempt unseen.
     if (jobs.length > 0 && host.isBackedUp(from)) throw backedUp(from).withOutcome('not-written');
     delivered = !isGone() && !deadline.passed;

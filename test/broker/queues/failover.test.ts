@@ -203,3 +203,23 @@ test("a fall of the brokers' time makes no backoff longer", (t) =>
     t.deepEqual(await take(admin), []);
     t.deepEqual(values(await take(admin, { waitMs: 1_000 })), ['a1']);
   }));
+
+test('once compaction has hidden jobs, a turn is stored before its job goes out, as the next leader may see more', (t) =>
+  withQueue(
+    { config: { 'cleanup.policy': 'compact', 'segment.ms': '1000' } },
+    async ({ admin, world, dispatcher }) => {
+      for (const name of ['a1', 'a2', 'b1']) {
+        await add(admin, [name]);
+        await world.sleep(20_000);
+      }
+      await admin.request('createQueue', { name: 'late', topic: 't' });
+      await world.sleep(1000);
+      t.deepEqual(values(await take(admin, { queue: 'late' })), ['a2', 'b1']);
+      await admin.request('deleteQueue', { name: 'q' });
+      const { log } = dispatcher.broker.host.replica(SHARD);
+      const before = log.last.index;
+      await add(admin, ['c1']);
+      t.deepEqual(values(await take(admin, { queue: 'late', waitMs: 1000 })), ['c1']);
+      t.true(log.last.index > before);
+    },
+  ));

@@ -19,6 +19,8 @@ interface CachedPage {
 export class JobSource {
   /** Retention is known to have removed all before this. */
   startOffset = 0;
+  /** Some offsets had no record. Compaction may have taken them, and then another replica may still have them. */
+  sawHoles = false;
   private readonly context: QueueContext;
   private readonly place: PartitionId;
   private readonly reads: Slots;
@@ -98,6 +100,7 @@ export class JobSource {
       const charge = loop.meter('reads');
       const page = new JobPage(stored, platform.bytes);
       charge();
+      this.sawHoles ||= page.offsets.length < page.to - page.from;
       if (!this.closed) this.keep(page);
       return page;
     } catch (error) {

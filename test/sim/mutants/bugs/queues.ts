@@ -1,12 +1,17 @@
 /** Mistakes with queues. Several are how other queues behave by design. */
 import { hasQueue } from '../../run/queues-plan.ts';
-import { type Bug, type Patch, patch } from '../bug.ts';
+import { type Bug, type Patch, patch, scenario } from '../bug.ts';
 
 const shows = (...kinds: string[]): RegExp => new RegExp(`a queue shows no "(${kinds.join('|')})"`);
 const inQueues = (file: string, find: string, replace?: string): Patch =>
   patch(`broker/queues/${file}`, find, replace);
 
 const BUGS: readonly Bug[] = [
+  {
+    name: 'hand out a job past compacted ones before its turn is stored',
+    patches: [inQueues('dispatch/job-source.ts', 'page.offsets.length < page.to - page.from', 'false')],
+    caughtBy: scenario('broker/queues/failover', 'once compaction has hidden jobs*'),
+  },
   {
     name: "answer a job's acknowledgement before it is committed",
     patches: [
