@@ -1,10 +1,5 @@
-import { once } from 'node:events';
-import { WebSocket } from 'ws';
 import { connect } from '../../../dist/index.js';
 import { Payloads } from '../../../src/tools/load/payloads.ts';
-import { readBatchHeader } from '../../../src/wire/batch.ts';
-import { decodeReplies, encodeRequests } from '../../../src/wire/proto-client.ts';
-import { PROTO_PROTOCOL } from '../../../src/wire/protocols.ts';
 import { FAN_OUT } from '../shapes.ts';
 import { scaled, type Workload } from '../system.ts';
 import { usageOf } from '../usage.ts';
@@ -24,7 +19,7 @@ export type Subscriber = (
   failed: (error: unknown) => void,
 ) => Promise<() => Promise<void>>;
 
-const librarySubscriber: Subscriber = async (server, heard, failed) => {
+export const librarySubscriber: Subscriber = async (server, heard, failed) => {
   const client = await connect({ servers: server, discover: false });
   const subscription = await client.subscribe(TOPIC);
   const read = async (): Promise<void> => {
@@ -32,27 +27,6 @@ const librarySubscriber: Subscriber = async (server, heard, failed) => {
   };
   read().catch(failed);
   return () => client.close();
-};
-
-/**
- * Counts each batch's records without unpacking them. The library's records outlive the young generation once
- * thousands of clients share a heap, so its cost for each would grow with their number.
- */
-export const bareSubscriber: Subscriber = async (server, heard, failed) => {
-  const socket = new WebSocket(server, PROTO_PROTOCOL).on('error', failed);
-  await once(socket, 'open');
-  socket.on('close', () => failed(new Error("A subscriber's socket closed.")));
-  socket.on('message', (data: Buffer) => {
-    for (const reply of decodeReplies(data)) {
-      if ('error' in reply) failed(reply.error);
-      if (!('event' in reply) || reply.event.event !== 'records') continue;
-      for (const { baseOffset, count } of reply.event.page.batches.map(readBatchHeader))
-        heard(baseOffset, count);
-    }
-  });
-  socket.send(Buffer.concat(encodeRequests([{ id: 1, op: 'subscribe', topic: TOPIC, packed: true }])));
-  await once(socket, 'message');
-  return async () => socket.terminate();
 };
 
 /** Each subscriber is a client with a socket of its own. A burst is sent once all of them have the one before. */
