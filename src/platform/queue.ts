@@ -25,7 +25,11 @@ export class Queue<Item> {
     if (this.length === 0) return undefined;
     const item = this.items[this.head];
     this.items[this.head++] = undefined;
-    if (this.head * 2 >= this.items.length && (this.head > 32 || this.length === 0)) {
+    if (this.length === 0) {
+      // A dropped array that has grown old would keep its slots until a full collection.
+      this.items.length = 0;
+      this.head = 0;
+    } else if (this.head > 32 && this.head * 2 >= this.items.length) {
       this.items = this.items.slice(this.head);
       this.head = 0;
     }

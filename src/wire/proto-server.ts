@@ -33,10 +33,16 @@ const encodedBody: Pick<Message<Chunks>, 'writeBody'> = {
 
 /** Many requests, or many replies, to a binary frame. */
 export class ProtoServerCodec implements ServerCodec<Chunks> {
-  private writer = new ProtoWriter();
+  /** Made for the first reply of a frame, since most connections of a crowd have none to send. */
+  private gathering: ProtoWriter | undefined;
 
   get gatheredBytes(): number {
-    return this.writer.sizeBytes;
+    return this.gathering?.sizeBytes ?? 0;
+  }
+
+  private get writer(): ProtoWriter {
+    this.gathering ??= new ProtoWriter();
+    return this.gathering;
   }
 
   /** Nothing in a frame runs unless all of it splits into requests. */
@@ -95,7 +101,7 @@ export class ProtoServerCodec implements ServerCodec<Chunks> {
   take(): Frame[] {
     if (this.gatheredBytes === 0) return [];
     const frame = this.writer.finish();
-    this.writer = new ProtoWriter();
+    this.gathering = undefined;
     return [frame];
   }
 

@@ -61,7 +61,8 @@ export class Delivery implements Task {
   private readonly cursors = new Map<number, Cursor>();
   /** Cursors that may have something to do, in the order of their turns. */
   private readonly ready = new Set<Cursor>();
-  private readonly unfinished = new Set<Cursor>();
+  /** With `until`, the cursors that are short of their ends. */
+  private readonly unfinished: Set<Cursor> | undefined;
   private pausedByDefault = false;
   private pauseExceptions: Set<number> | undefined;
   private creditBytes: number;
@@ -77,6 +78,7 @@ export class Delivery implements Task {
     this.topic = topic;
     this.request = request;
     this.ends = ends;
+    this.unfinished = ends && new Set();
     this.keyFilter = keyFilter;
     this.output = output;
     this.creditBytes = request.creditBytes ?? Number.POSITIVE_INFINITY;
@@ -120,7 +122,7 @@ export class Delivery implements Task {
     if (cursor === undefined) return;
     this.cursors.delete(partition);
     this.ready.delete(cursor);
-    this.unfinished.delete(cursor);
+    this.unfinished?.delete(cursor);
     cursor.watch.close();
     this.wake();
   }
@@ -191,8 +193,8 @@ export class Delivery implements Task {
     cursor.offset = offset;
     cursor.caughtUp = false;
     this.ended = false;
-    if (offset < cursor.limit) this.unfinished.add(cursor);
-    else this.unfinished.delete(cursor);
+    if (offset < cursor.limit) this.unfinished?.add(cursor);
+    else this.unfinished?.delete(cursor);
     this.markReady(cursor);
   }
 
@@ -285,7 +287,7 @@ export class Delivery implements Task {
 
   private reportProgress(cursor: Cursor): void {
     const { partition, offset } = cursor;
-    if (offset >= cursor.limit) this.unfinished.delete(cursor);
+    if (offset >= cursor.limit) this.unfinished?.delete(cursor);
     if (
       this.closed ||
       cursor.caughtUp ||
@@ -297,8 +299,7 @@ export class Delivery implements Task {
   }
 
   private reportEnd(): void {
-    if (this.ends === undefined || this.ended || this.closed || !this.settled || this.unfinished.size > 0)
-      return;
+    if (this.unfinished?.size !== 0 || this.ended || this.closed || !this.settled) return;
     this.ended = true;
     this.output.emit({ event: 'ended' });
   }
