@@ -5,6 +5,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { planCluster } from '../../../src/tools/cluster/index.ts';
 import { type Figures, scaled, type Workload } from '../system.ts';
 import type { Flood } from './flooder.ts';
+import { profiled } from './profile.ts';
 import { measureOn, type Rig, TOPIC } from './rig.ts';
 
 const WRITES = 20;
@@ -19,7 +20,7 @@ const FLOODS = {
 } as const;
 
 export const fairness: Workload = async (settings) =>
-  measureOn(await planCluster({ kafkaPort: true }), settings, measure);
+  measureOn(await planCluster(profiled({ kafkaPort: true }, settings)), settings, measure);
 
 async function measure(rig: Rig): Promise<Figures> {
   await rig.createTopic(1, { 'retention.bytes': 256 * 1024 * 1024 });

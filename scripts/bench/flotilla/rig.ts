@@ -14,6 +14,7 @@ import { cleanUpIfInterrupted } from '../interrupt.ts';
 import type { WriteShape } from '../shapes.ts';
 import type { Figures, Settings, Workload } from '../system.ts';
 import { secondsOf, type Usage, usageOfAll } from '../usage.ts';
+import { closeProfiled, profiled } from './profile.ts';
 
 export const TOPIC = 'bench';
 export const PATIENCE_MS = 120_000;
@@ -76,13 +77,8 @@ export class Rig {
 }
 
 export function onRig(measure: (rig: Rig) => Promise<Figures>, nodeArgs: readonly string[] = []): Workload {
-  return async (settings) => {
-    const { profilePath } = settings;
-    const cluster = await planCluster({
-      nodeArgs: [...nodeArgs, ...(profilePath ? ['--cpu-prof', `--cpu-prof-dir=${profilePath}`] : [])],
-    });
-    return measureOn(cluster, settings, measure);
-  };
+  return async (settings) =>
+    measureOn(await planCluster(profiled({ nodeArgs }, settings)), settings, measure);
 }
 
 /** Starts the cluster, and closes it whatever happens. */
@@ -105,9 +101,7 @@ export async function measureOn(
   } finally {
     headroom.cancel();
     await client?.close();
-    // Node writes a profile only when it exits by itself.
-    if (settings.profilePath) await Promise.all(cluster.nodes.map(({ id }) => cluster.stop(id)));
-    await cluster.close();
+    await closeProfiled(cluster, settings);
     stopWatching();
   }
 }

@@ -9,6 +9,7 @@ import { topicSender } from '../../../src/tools/load/topic-load.ts';
 import { Links } from '../../chaos/links.ts';
 import { type Figures, type Settings, scaled } from '../system.ts';
 import { folderMiB, MIB, secondsOf, usageOfAll } from '../usage.ts';
+import { profiled } from './profile.ts';
 import { measureOn, type Rig, TOPIC } from './rig.ts';
 
 const SHAPE = { recordBytes: 1024, partitions: 96 };
@@ -90,7 +91,7 @@ export async function slowLink(settings: Settings): Promise<Figures> {
   const folder = await mkdtemp(join(tmpdir(), 'flotilla-links-'));
   const links = new Links(folder);
   try {
-    const cluster = await planCluster(links.clusterOptions);
+    const cluster = await planCluster(profiled(links.clusterOptions, settings));
     await links.cover(cluster.nodes);
     for (const { id } of cluster.nodes) links.setRunning(id, true);
     return await measureOn(cluster, settings, (rig) => measure(rig, links));

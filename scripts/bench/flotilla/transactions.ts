@@ -6,6 +6,7 @@ import { readTopic } from '../../../src/tools/load/topic-load.ts';
 import { runTransactions } from '../kafka/transactions.ts';
 import { TRANSACTIONS } from '../shapes.ts';
 import type { Settings, Workload } from '../system.ts';
+import { closeProfiled, profiled } from './profile.ts';
 import { onRig, TOPIC } from './rig.ts';
 
 const { partitions, recordBytes, clients: CLIENTS } = TRANSACTIONS;
@@ -89,10 +90,10 @@ export const transactions = onRig(async (rig) => {
 });
 
 export const javaTransactions: Workload = async (settings) => {
-  const cluster = await startCluster({ kafkaPort: true });
+  const cluster = await startCluster(profiled({ kafkaPort: true }, settings));
   try {
     return await runTransactions(cluster.nodes.map(({ kafkaAddress }) => kafkaAddress).join(','), settings);
   } finally {
-    await cluster.close();
+    await closeProfiled(cluster, settings);
   }
 };
